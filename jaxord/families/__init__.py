@@ -1,0 +1,1 @@
+"""Models as pure JAX log-probabilities, one file each. No data frames and no I/O."""

@@ -1,0 +1,224 @@
+"""Choice models, in which each alternative j of a case has a utility Vj = xj·β.
+
+- Conditional logit: P(j) = exp(Vj) / Σk exp(Vk).
+- Nested logit: P(j) = P(j | m) P(m) for j in nest m, where P(j | m) ∝ exp(Vj / λm) and
+  P(m) ∝ exp(λm Im), with Im = log Σ exp(Vk / λm) over the nest.
+- Mixed logit: conditional logit averaged over random β, which a person keeps across cases.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.families.protocol import Bound, Family, Linear, Parameters, Shared
+
+DISTRIBUTIONS = ("normal", "lognormal", "uniform", "triangular")
+DRAWS_AT_ONCE = 640
+_ABSENT = -1e30
+
+
+class Random(NamedTuple):
+    """A random coefficient, on the `column` of the coding that is called `name`."""
+
+    name: str
+    column: int
+    distribution: str
+    scale: float
+
+
+@dataclass(frozen=True)
+class ChoiceSpec:
+    """`nests` pairs each nest's name with its alternatives' positions."""
+
+    case: str
+    alternative: str
+    panel: str | None = None
+    individual: tuple[str, ...] = ()
+    """The predictors that describe the chooser, not an alternative."""
+    nests: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    random: tuple[Random, ...] = ()
+    correlated: bool = False
+    draws: int = 0
+    seed: int = 0
+
+    @property
+    def is_conditional(self) -> bool:
+        return not self.nests and not self.random
+
+    def spread_entries(self) -> list[tuple[int, int]]:
+        """The free entries of the random coefficients' Cholesky factor."""
+        count = len(self.random)
+        return [(i, j) for i in range(count) for j in range(0 if self.correlated else i, i + 1)]
+
+
+class Shape(NamedTuple):
+    """What a kernel must know of a `ChoiceSpec`. It has no names, so that more fits share it."""
+
+    nests: tuple[bool, ...]
+    """For each nest, whether it has a parameter: one with a single alternative has none."""
+    distributions: tuple[str, ...]
+    entries: tuple[tuple[int, int], ...]
+    alternatives: int
+
+
+class Block(NamedTuple):
+    """Arrays end in places × tasks × units. `alternative` is −1 where a place is empty."""
+
+    x: Any
+    alternative: Any
+    chosen: Any
+    shift: Any
+    """Random coefficients × units: the bits that turn the common draws into each unit's own."""
+
+
+class Common(NamedTuple):
+    nest_of: Any
+    columns: Any
+    """The random coefficients' columns."""
+    points: Any
+    """Quasi-random integers, as batches × random coefficients × draws."""
+    log_weights: Any
+    signs: Any
+
+
+def _log_softmax(v: Array, present: Array) -> tuple[Array, Array]:
+    """Over the first axis and among those present: the log-probabilities, and the log of the sum."""
+    v = jnp.where(present, v, _ABSENT)
+    top = jax.lax.stop_gradient(v.max(0))
+    total = top + jnp.log(jnp.exp(v - top).sum(0))
+    return v - total, total
+
+
+def _nested(v: Array, nest: Array, lambdas: list[Array]) -> Array:
+    within, inclusive = zip(
+        *(_log_softmax(v / lam, nest == m) for m, lam in enumerate(lambdas)), strict=True
+    )
+    filled = jnp.stack([(nest == m).any(0) for m in range(len(lambdas))])
+    upper = _log_softmax(
+        jnp.stack([lam * i for lam, i in zip(lambdas, inclusive, strict=True)]), filled
+    )[0]
+    return sum(
+        (jnp.where(nest == m, within[m] + upper[m], 0) for m in range(len(lambdas))),
+        jnp.where(nest < 0, _ABSENT, 0),
+    )
+
+
+def _standard_draws(distribution: str, bits: Array) -> Array:
+    """Draws with mean 0 and variance 1, so that every spread is a standard deviation."""
+    u = (bits + 0.5) / 2.0**31 - 1
+    if distribution == "uniform":
+        return np.sqrt(3) * u
+    if distribution == "triangular":
+        return np.sqrt(6) * jnp.sign(u) * (1 - jnp.sqrt(1 - jnp.abs(u)))
+    return np.sqrt(2) * jax.lax.erf_inv(u)
+
+
+def log_probabilities(
+    shape: Shape, params: Array, common: Common, block: Block, points: Array | None
+) -> Array:
+    """Places × tasks × units, and then × draws if there are `points`."""
+    width = len(block.x)
+    beta, extra, present = params[:width], params[width:], block.alternative >= 0
+    v = jnp.tensordot(beta, block.x, 1)
+    if shape.nests:
+        free = iter(extra)
+        nest = jnp.where(present, common.nest_of[block.alternative], -1)
+        return _nested(v, nest, [next(free) if has else jnp.ones(()) for has in shape.nests])
+    if points is None:
+        return _log_softmax(v, present)[0]
+    bits = (points[:, None] ^ block.shift[:, :, None]).astype(float)
+    z = [
+        _standard_draws(name, bits[k]) * common.signs[k]
+        for k, name in enumerate(shape.distributions)
+    ]
+    departures = []
+    for k, name in enumerate(shape.distributions):
+        mean = beta[common.columns[k]]
+        away = sum(extra[at] * z[j] for at, (i, j) in enumerate(shape.entries) if i == k)
+        departures.append(jnp.exp(mean + away) - mean if name == "lognormal" else away)
+    random = jnp.einsum("kjtu,kur->jtur", block.x[common.columns], jnp.stack(departures))
+    return _log_softmax(v[..., None] + random, present[..., None])[0]
+
+
+def _over_draws(function: Any, common: Common) -> Array:
+    """The log of the mean of exp(function) over the draws, a batch at a time to bound memory."""
+
+    def batch(arrays: tuple[Array, Array]) -> Array:
+        return jax.nn.logsumexp(function(arrays[0]) + arrays[1], axis=-1)
+
+    if len(common.points) == 1:
+        return batch((common.points[0], common.log_weights[0]))
+    return jax.nn.logsumexp(
+        jax.lax.map(jax.checkpoint(batch), (common.points, common.log_weights)), axis=0
+    )
+
+
+def log_likelihoods(shape: Shape, params: Array, common: Common, block: Block) -> Array:
+    """Each unit's log-probability of all its choices."""
+
+    def chosen(points: Array | None) -> Array:
+        logs = log_probabilities(shape, params, common, block, points)
+        return jnp.where(block.chosen if points is None else block.chosen[..., None], logs, 0).sum(
+            (0, 1)
+        )
+
+    return _over_draws(chosen, common) if shape.distributions else chosen(None)
+
+
+def place_probabilities(shape: Shape, params: Array, common: Common, block: Block) -> Array:
+    """Units × places, where each unit is one case."""
+    if shape.distributions:
+        logs = _over_draws(
+            lambda points: log_probabilities(shape, params, common, block, points), common
+        )
+    else:
+        logs = log_probabilities(shape, params, common, block, None)
+    return jnp.exp(logs[:, 0]).T
+
+
+def alternative_probabilities(shape: Shape, params: Array, common: Common, block: Block) -> Array:
+    """Units × alternatives, where each unit is one case."""
+    is_it = block.alternative[:, 0].T[:, :, None] == np.arange(shape.alternatives)
+    return (place_probabilities(shape, params, common, block)[:, :, None] * is_it).sum(1)
+
+
+def shape_of(spec: ChoiceSpec, alternatives: int) -> Shape:
+    nests = tuple(len(members) > 1 for _, members in spec.nests)
+    return Shape(
+        nests,
+        tuple(one.distribution for one in spec.random),
+        tuple(spec.spread_entries()),
+        alternatives,
+    )
+
+
+def choice(spec: ChoiceSpec, alternatives: int) -> Family:
+    parameters: dict[str, Parameters] = {"beta": Linear()}
+    name, equation = "conditional logit", "P(j) ∝ exp(xj·β)"
+    if nests := [f"lambda({nest})" for nest, members in spec.nests if len(members) > 1]:
+        parameters["nest"] = Shared(nests, [1.0] * len(nests), kind="nest")
+        name, equation = (
+            "nested logit",
+            "P(j) ∝ exp(xj·β/λm) (Σk in m exp(xk·β/λm))^(λm − 1), for j in nest m",
+        )
+    if spec.random:
+        entries, random = spec.spread_entries(), spec.random
+        names = [
+            f"chol({random[i].name}, {random[j].name})"
+            if spec.correlated
+            else f"sd({random[i].name})"
+            for i, j in entries
+        ]
+        scales = [
+            1.0 if random[i].distribution == "lognormal" else random[i].scale for i, _ in entries
+        ]
+        start = [0.5 * (i == j) / scale for (i, j), scale in zip(entries, scales, strict=True)]
+        parameters["sd"] = Shared(names, start, kind="sd", scales=scales)
+        name, equation = "mixed logit", "P(j | β) ∝ exp(xj·β), with β random"
+    function = Bound(log_likelihoods, shape_of(spec, alternatives))
+    measure = "odds ratio" if spec.is_conditional else None
+    return Family(name, function, parameters, equation=equation, ordered=False, measure=measure)

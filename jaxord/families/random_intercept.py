@@ -1,0 +1,85 @@
+"""A normal random intercept: xβ becomes xβ + σ·u, with one standard normal u for each group."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.polynomial.hermite_e import hermegauss
+
+from jaxord.families.protocol import Bound, Family, Shared
+
+AVERAGING_POINTS = 48
+
+
+def normal_nodes(points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gauss-Hermite nodes and log-weights for an expectation over the standard normal."""
+    nodes, weights = hermegauss(points)
+    return nodes, np.log(weights / weights.sum())
+
+
+def given_group(
+    log_prob: Callable[..., Array], y: Array, sd: Array, eta: Array, u: Any = 0, **rest: Any
+) -> Array:
+    """The log-probability in a group whose intercept is `u` standard deviations."""
+    return log_prob(y, eta=eta + sd[0] * u, **rest)
+
+
+def averaged(log_prob: Callable[..., Array], y: Array, **slots: Any) -> Array:
+    """The log-probability in a group drawn at random."""
+    nodes, log_weights = normal_nodes(AVERAGING_POINTS)
+    each = jax.vmap(lambda u: given_group(log_prob, y, u=u, **slots))(nodes)
+    return jax.nn.logsumexp(each + log_weights)
+
+
+def with_random_intercept(family: Family) -> Family:
+    """`family` with the parameter σ. Its log-probability is the population's, for predictions."""
+    return replace(
+        family,
+        name=f"{family.name}, with a random intercept",
+        log_prob=Bound(averaged, family.log_prob),
+        parameters={**family.parameters, "sd": Shared(["sd(Intercept)"], [1.0], kind="sd")},
+        equation=f"{family.equation}, within a group; its intercept σ·u is added to xβ",
+    )
+
+
+def slope_and_curvature(joint: Callable[[Array], Array], u: Array) -> tuple[Array, Array]:
+    """The first derivative of each group's `joint` at its u, and minus the second."""
+    slope, bend = jax.jvp(jax.grad(lambda u: joint(u).sum()), (u,), (jnp.ones_like(u),))
+    return slope, jnp.maximum(-bend, 0.1)
+
+
+def group_modes(joint: Callable[[Array], Array], groups: int) -> tuple[Array, Array]:
+    """Each group's most likely u, and the curvature there, where `joint(u)` is log p(rows, u)."""
+
+    def climb(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        # Newton steps, kept inside a bracket of the mode so that they cannot cycle.
+        u, _, low, high, last, count = state
+        slope, curvature = slope_and_curvature(joint, u)
+        low, high = jnp.where(slope > 0, u, low), jnp.where(slope < 0, u, high)
+        new = u + slope / curvature
+        wild = (
+            (new < low) | (new > high) | ((jnp.abs(new - u) > jnp.maximum(last, 0.5)) & (count > 0))
+        )
+        new = jnp.where(wild, (jnp.maximum(low, u - 4) + jnp.minimum(high, u + 4)) / 2, new)
+        return new, curvature, low, high, jnp.abs(new - u) / 2, count + 1
+
+    zero = jnp.zeros(groups)
+    start = (zero, zero + 1, zero - 50, zero + 50, zero + 1, np.int32(0))
+    mode, curvature, *_ = jax.lax.while_loop(
+        lambda s: (s[4].max() > 1e-10) & (s[5] < 100), climb, start
+    )
+    return mode, curvature
+
+
+def integrate(joint: Callable[[Array], Array], mode: Array, curvature: Array, points: int) -> Array:
+    """Each group's log ∫ exp(joint(u)) du/√(2π), by quadrature adapted to its mode and curvature."""
+    nodes, log_weights = normal_nodes(points)
+    spread = 1 / jnp.sqrt(curvature)
+    heights = jax.vmap(lambda node: joint(mode + spread * node))(nodes)
+    return jax.nn.logsumexp(heights + (log_weights + nodes**2 / 2)[:, None], axis=0) + jnp.log(
+        spread
+    )
