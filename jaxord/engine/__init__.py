@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: derivatives, Newton steps, devices and compilation."""

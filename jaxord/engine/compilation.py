@@ -1,0 +1,117 @@
+"""Kernels: functions compiled once per shape, in float64, and kept on disk between processes.
+
+The user's own JAX settings are the same after a call as before it.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.compilation_cache import compilation_cache
+from platformdirs import user_cache_path
+
+_CPU_OPTIONS: dict[str, Any] = {
+    # Chunks already run on one thread each; splitting a block again only adds waiting.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # The library is fast at matrix products, but slow at the short sums inside a row.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # These emitters compile in half the time, and their loops run as fast.
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_prefer_vector_width": 512,
+}
+MOST_KEPT = 256
+_compiling = threading.RLock()
+
+
+class Kernel:
+    """Decorates `function(static, *arrays)`, and is called as `kernel(device, static, *arrays)`.
+
+    `static` is hashable and known at compile time. The result is NumPy.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.compiled: dict[Hashable, Any] = {}
+
+    def __call__(self, device: Any, static: Hashable, *arrays: Any) -> Any:
+        leaves, tree = jax.tree.flatten(arrays)
+        key = (device, static, tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+        with jax.enable_x64(True):
+            executable = self.compiled.get(key) or self._compile(key, device, static, arrays)
+            return jax.tree.map(np.asarray, executable(*arrays))
+
+    def _compile(self, key: Hashable, device: Any, static: Hashable, arrays: Any) -> Any:
+        with _compiling:
+            if key not in self.compiled:
+                on_device = jax.sharding.SingleDeviceSharding(device)
+                shapes = jax.tree.map(
+                    lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_device), arrays
+                )
+                lowered = jax.jit(partial(self.function, static)).lower(*shapes)
+                assert all(out.dtype != np.float32 for out in jax.tree.leaves(lowered.out_info))
+                if len(self.compiled) >= MOST_KEPT:
+                    del self.compiled[next(iter(self.compiled))]
+                with _disk_cache():
+                    self.compiled[key] = _build(lowered, device.platform)
+            return self.compiled[key]
+
+
+def put(array: Any, device: Any) -> Any:
+    """`array` on `device`, in its own precision. On the CPU an aligned array is not copied."""
+    with jax.enable_x64(True):
+        return jax.device_put(array, device, may_alias=True)
+
+
+def _build(lowered: Any, platform: str) -> Any:
+    try:
+        return lowered.compile(_CPU_OPTIONS if platform == "cpu" else None)
+    except jax.errors.JaxRuntimeError as error:
+        # XLA's tuning options come and go between releases, and none changes a result.
+        unknown = [name for name in _CPU_OPTIONS if name in str(error)]
+        if not unknown:
+            raise
+        del _CPU_OPTIONS[unknown[0]]
+        return _build(lowered, platform)
+
+
+def _cache_folder() -> Path | None:
+    setting = os.environ.get("JAXORD_CACHE_DIR")
+    if setting == "":
+        return None
+    folder = Path(setting) if setting else user_cache_path("jaxord")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+@contextmanager
+def _disk_cache() -> Iterator[None]:
+    """Use jaxord's cache, unless the user has one. JAX has no scoped switch for this."""
+    folder = None if jax.config.values["jax_compilation_cache_dir"] else _cache_folder()
+    if folder is None:
+        yield
+        return
+    settings = {
+        "jax_compilation_cache_dir": str(folder),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    before = {name: jax.config.values[name] for name in settings}
+    try:
+        _configure(settings)
+        yield
+    finally:
+        _configure(before)
+
+
+def _configure(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()

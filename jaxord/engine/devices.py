@@ -1,0 +1,140 @@
+"""Where the work runs, and the block sizes that suit it."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+
+from jaxord.errors import DataError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CPU_BLOCK_ROWS = 512
+"""A block's columns and temporaries then stay in a core's own cache."""
+CPU_CHUNK_BLOCKS = (16, 64)
+"""The sizes that a chunk is padded to. Padding is never touched, so it costs nothing."""
+GPU_SHARE = 0.4
+"""The part of a card's memory that resident data may take; the rest is for temporaries."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A platform and the numbers of this process's devices on it."""
+
+    platform: str
+    numbers: tuple[int, ...]
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.platform == "cpu"
+
+    def device(self, index: int) -> Any:
+        """The device that holds chunk `index`."""
+        return _local_devices(self.platform)[self.numbers[index % len(self.numbers)]]
+
+    @property
+    def workers(self) -> int:
+        """How many chunks are computed at once."""
+        return max(cores(), len(self.numbers)) if self.on_cpu else len(self.numbers)
+
+    def memory(self) -> int:
+        """Bytes on one device."""
+        stats = None if self.on_cpu else self.device(0).memory_stats()
+        return int(stats["bytes_limit"]) if stats else host_memory()
+
+    def holds(self, size: int) -> bool:
+        """Whether `size` bytes can stay on the devices between passes."""
+        return self.on_cpu or size <= GPU_SHARE * self.memory() * len(self.numbers)
+
+    def chunk_shape(self, rows: int, width: int) -> tuple[int, int]:
+        """Blocks per chunk and rows per block, for a matrix of this size."""
+        if self.on_cpu:
+            small, large = CPU_CHUNK_BLOCKS
+            return (small if rows <= small * CPU_BLOCK_ROWS else large), CPU_BLOCK_ROWS
+        # A block's temporaries reach some tens of times its size; a chunk is a device's share.
+        share = max(8192, 1 << (-(-rows // len(self.numbers)) - 1).bit_length())
+        fitting = max(8192, 1 << (self.memory() // (8 * width * 512)).bit_length() - 1)
+        block_rows = min(share, fitting)
+        return min(share // block_rows, 64), block_rows
+
+    def batch_size(self, members: int, block_rows: int, width: int) -> int:
+        """How many of `members` fits one kernel call serves."""
+        if self.on_cpu:
+            return 16 if members >= 64 else 1
+        fitting = max(1, self.memory() // (8 * block_rows * max(width, 64) * 16))
+        return 1 << min(fitting.bit_length() - 1, (members - 1).bit_length(), 10)
+
+    def __str__(self) -> str:
+        kind = "CPU" if self.on_cpu else f"{self.platform.upper()} ({self.device(0).device_kind})"
+        return kind if len(self.numbers) == 1 else f"{len(self.numbers)} × {kind}"
+
+
+def choose(device: Any = None) -> Placement:
+    """The placement for `device=`: None, "cpu", "gpu", "gpu:1", a JAX device or a list of them."""
+    if device is None:
+        device = jax.default_backend()
+    if not isinstance(device, str):
+        chosen = list(device) if isinstance(device, list | tuple) else [device]
+        if not chosen or not all(isinstance(one, jax.Device) for one in chosen):
+            raise TypeError(f'device must be "cpu", "gpu", "gpu:0" or JAX devices, not {device!r}.')
+        local = _local_devices(chosen[0].platform)
+        return Placement(chosen[0].platform, tuple(local.index(one) for one in chosen))
+    platform, _, number = device.lower().replace("cuda", "gpu").partition(":")
+    try:
+        count = len(_local_devices(platform))
+    except RuntimeError:
+        raise DataError(
+            f"device={device!r} was asked for, but JAX sees no such device. For an NVIDIA GPU, "
+            'install jaxord with its "cuda" extra; otherwise use device="cpu".'
+        ) from None
+    if number and not (number.isdigit() and int(number) < count):
+        raise DataError(f"There is no device {device!r}: they are numbered 0 to {count - 1}.")
+    return Placement(platform, (int(number),) if number else tuple(range(count)))
+
+
+@cache
+def _local_devices(platform: str) -> list[Any]:
+    return jax.local_devices(backend=platform)
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def host_memory() -> int:
+    """Bytes of memory on this machine."""
+    import psutil
+
+    return int(psutil.virtual_memory().total)
+
+
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, thread_name_prefix="jaxord")
+
+
+def in_parallel(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Iterator[Result]:
+    """Map on threads, in order. Few items are in flight, so memory is bounded and Ctrl-C prompt."""
+    if isinstance(items, list | tuple) and len(items) == 1:
+        yield function(items[0])
+        return
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(workers).submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

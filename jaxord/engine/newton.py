@@ -1,0 +1,155 @@
+"""The one driver: Newton's method with step halving, over a batch with a status per member."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from jaxord import progress
+from jaxord.engine.information import Evaluation, Information
+
+Objective = Callable[[np.ndarray, np.ndarray, int], Evaluation]
+"""`objective(params, members, order)`: derivatives up to `order` for those members of the batch."""
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    CONVERGED = 1
+    FLAT = 2
+    """The value has stopped rising, but not at a peak: there is separation, or a ridge."""
+    STALLED = 3
+    EXHAUSTED = 4
+    UNDEFINED = 5
+
+
+@dataclass(frozen=True)
+class Rules:
+    """When to stop, and what to accept. Parameters are scaled so that 1 is a large change."""
+
+    tolerance: float = 1e-6
+    """A Newton step this short is the last. It is taken, so the error is about its square."""
+    gain: float = 1e-7
+    """The last step must also promise no more than this, in twice the log-likelihood."""
+    iterations: int = 200
+    longest_step: float = 5.0
+    allowance: float = 0.0
+    """How far the value may fall in an accepted step, beyond rounding."""
+    reuse_below: float = 0.0
+    """After a step this short the information is reused, so the last one is not exact."""
+
+
+@dataclass
+class Solution:
+    params: np.ndarray
+    value: np.ndarray
+    gradient: np.ndarray
+    information: Information
+    status: np.ndarray
+    iterations: np.ndarray
+
+    def move(
+        self, members: np.ndarray, params: np.ndarray, found: Evaluation, accepted: np.ndarray
+    ) -> np.ndarray:
+        """Put the accepted ones of `members` at `params`, and return them."""
+        moved = members[accepted]
+        self.params[moved], self.value[moved] = params[accepted], found.value[accepted]
+        self.gradient[moved] = found.gradient[accepted]
+        if found.information is not None:
+            self.information.put(moved, found.information.take(accepted))
+        return np.asarray(moved)
+
+
+def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None) -> Solution:
+    """Maximise each member's objective from its row of `start`.
+
+    `start` may stack several choices on a leading axis. Each member takes the first at which its
+    objective is defined.
+    """
+    rules, (first, *fallbacks) = rules or Rules(), start.reshape(-1, *start.shape[-2:])
+    count = len(first)
+    everyone = np.arange(count)
+    with progress.task("Newton steps") as advance, np.errstate(all="ignore"):
+        found = objective(first, everyone, 2)
+        state = Solution(
+            np.array(first),
+            np.array(found.value),
+            np.array(found.gradient),
+            found.information.take(everyone),
+            np.where(_finite(found), Status.RUNNING, Status.UNDEFINED),
+            np.zeros(count, int),
+        )
+        for choice in fallbacks:
+            lost = everyone[(state.status == Status.UNDEFINED) & np.isfinite(choice).all(1)]
+            if lost.size:
+                found = objective(choice[lost], lost, 2)
+                state.status[state.move(lost, choice[lost], found, _finite(found))] = Status.RUNNING
+        search = _Search(np.zeros(first.shape), np.ones(count), np.zeros(count, int))
+        moved = everyone[state.status == Status.RUNNING]
+        while True:
+            _plan(state, search, moved, rules)
+            running = everyone[state.status == Status.RUNNING]
+            if not running.size:
+                return state
+            moved = _try_steps(objective, state, search, running, rules)
+            advance(1)
+
+
+@dataclass
+class _Search:
+    step: np.ndarray
+    fraction: np.ndarray
+    idle: np.ndarray
+    """Steps in a row that promised next to nothing."""
+
+
+def _finite(found: Evaluation) -> np.ndarray:
+    return np.asarray(np.isfinite(found.value) & np.isfinite(found.gradient).all(1))
+
+
+def _length(step: np.ndarray, params: np.ndarray) -> np.ndarray:
+    return np.asarray((np.abs(step) / np.maximum(1, np.abs(params))).max(1, initial=0))
+
+
+def _plan(state: Solution, search: _Search, members: np.ndarray, rules: Rules) -> None:
+    """Find the next step of members that have moved, or finish them."""
+    if not members.size:
+        return
+    gradient = state.gradient[members]
+    solved, definite = state.information.take(members).solve(gradient[:, :, None])
+    step = solved[:, :, 0]
+    size, gain = _length(step, state.params[members]), (step * gradient).sum(1)
+    magnitude = np.abs(state.value[members])
+    # With nearly collinear columns, rounding alone keeps the step above the tolerance.
+    short = (size < rules.tolerance) | ((size < 1e-4) & (gain < 1e-20 * magnitude))
+    done = definite & short & (gain < np.maximum(rules.gain, 1e-20 * magnitude))
+    negligible = (gain < np.maximum(1e-9, 1e-14 * magnitude)) & ((size > 1e-3) | ~definite)
+    search.idle[members] = np.where(negligible, search.idle[members] + 1, 0)
+    search.step[members] = step
+    search.fraction[members] = np.minimum(1, rules.longest_step / size)
+    state.params[members[done]] += step[done]
+    state.value[members[done]] += gain[done] / 2
+    state.status[members] = np.select(
+        [done, search.idle[members] > 3, state.iterations[members] >= rules.iterations],
+        [Status.CONVERGED, Status.FLAT, Status.EXHAUSTED],
+        Status.RUNNING,
+    )
+
+
+def _try_steps(
+    objective: Objective, state: Solution, search: _Search, members: np.ndarray, rules: Rules
+) -> np.ndarray:
+    """Take each member's step if it is no worse, or halve it. Return those that moved."""
+    step = search.fraction[members, None] * search.step[members]
+    trial, before = state.params[members] + step, state.value[members]
+    size = _length(step, trial)
+    reuse = size.max() < rules.reuse_below
+    found = objective(trial, members, 1 if reuse else 2)
+    slack = rules.allowance + 1e-13 * (np.abs(before) + 1)
+    better = _finite(found) & (found.value >= before - slack)
+    moved, refused = state.move(members, trial, found, better), members[~better]
+    state.iterations[moved] += 1
+    search.fraction[refused] /= 2
+    stuck = refused[~(size[~better] > 1e-11)]
+    state.status[stuck] = np.where(search.idle[stuck] > 0, Status.FLAT, Status.STALLED)
+    return moved

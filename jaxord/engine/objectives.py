@@ -1,0 +1,48 @@
+"""Objectives made from others. Constraints and penalties are data, so they recompile nothing."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxord.engine.information import Evaluation
+from jaxord.engine.newton import Objective
+
+
+def constrained(objective: Objective, basis: Any, fixed: np.ndarray) -> Objective:
+    """`objective` as a function of `free`, where its parameters are `basis @ free + fixed`."""
+
+    def evaluate(free: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
+        value, gradient, information = objective(free @ basis.T + fixed, members, order)
+        return Evaluation(value, gradient @ basis, information and information.restricted(basis))
+
+    return evaluate
+
+
+def penalised(objective: Objective, strength: np.ndarray, centre: np.ndarray) -> Objective:
+    """`objective` less ½ Σ strength × (params − centre)²."""
+
+    def evaluate(params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
+        value, gradient, information = objective(params, members, order)
+        away = params - centre
+        return Evaluation(
+            value - (strength * away**2).sum(1) / 2,
+            gradient - strength * away,
+            information and information.plus(strength),
+        )
+
+    return evaluate
+
+
+def holding(objective: Objective, directions: np.ndarray) -> Objective:
+    """`objective`, where each member stays at its start along its own `directions`.
+
+    `directions` is members × k × parameters; its rows are orthonormal, or zero.
+    """
+
+    def evaluate(params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
+        value, gradient, information = objective(params, members, order)
+        held = directions[members]
+        along = np.einsum("mkp,mk->mp", held, np.einsum("mkp,mp->mk", held, gradient))
+        return Evaluation(value, gradient - along, information and information.holding(held))
+
+    return evaluate

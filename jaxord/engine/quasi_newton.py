@@ -1,0 +1,56 @@
+"""L-BFGS, to get near a maximum where Hessians are dear and the start is far off."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxord import progress
+from jaxord.engine.compilation import Kernel
+from jaxord.engine.newton import Objective
+
+_ONE = np.zeros(1, int)
+_MEMORY = 20
+
+
+@Kernel
+def _direction(static: None, gradient: Any, state: Any, params: Any) -> Any:
+    import optax
+
+    return optax.scale_by_lbfgs(_MEMORY).update(gradient, state, params)
+
+
+@Kernel
+def _first_state(static: None, params: Any) -> Any:
+    import optax
+
+    return optax.scale_by_lbfgs(_MEMORY).init(params)
+
+
+def approach(
+    objective: Objective, start: np.ndarray, metric: np.ndarray, device: Any, steps: int = 200
+) -> np.ndarray:
+    """Climb until a step gains little. `metric` is a rough, positive definite information."""
+    whiten = np.linalg.inv(np.linalg.cholesky(metric)).T
+
+    def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient, _ = objective((start + whiten @ point)[None], _ONE, 1)
+        return float(value[0]), gradient[0] @ whiten
+
+    point = np.zeros(len(start))
+    (value, gradient), state = evaluate(point), _first_state(device, None, point)
+    with progress.task("L-BFGS steps") as advance, np.errstate(all="ignore"):
+        for count in range(steps):
+            descent, state = _direction(device, None, -gradient, state, point)
+            step = -descent if count and descent @ gradient < 0 else gradient
+            if not step @ gradient > 1e-2:
+                break
+            for _ in range(30):
+                found = evaluate(point + step)
+                if found[0] > value + 1e-4 * step @ gradient:
+                    break
+                step = step / 2
+            else:
+                break
+            point, (value, gradient) = point + step, found
+            advance(1)
+    return np.asarray(start + whiten @ point)

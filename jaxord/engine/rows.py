@@ -1,0 +1,168 @@
+"""The likelihood of a model whose units are rows."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.engine.assembly import assemble
+from jaxord.engine.blocks import Chunk, Matrix, sum_blocks
+from jaxord.engine.compilation import Kernel
+from jaxord.engine.derivatives import argument_owners, block_sums, row_derivatives, spread
+from jaxord.engine.information import Evaluation
+from jaxord.engine.slots import Inputs, RowModel, over_rows
+
+BlockFunction = Callable[..., Any]
+"""`function(model, params, inputs, y, weights, *settings)` on one block, as `block_sums` is."""
+
+PIECE_VALUES = 1 << 21
+"""About how many numbers a per-row kernel returns at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowLikelihood:
+    """A model on a matrix. `y` and `weights` have a row per member, or one row for all.
+
+    `columns` gives each slot's columns of the matrix, and `batch` the members per kernel call.
+    """
+
+    model: RowModel
+    columns: tuple[np.ndarray | None, ...]
+    matrix: Matrix
+    y: np.ndarray
+    weights: np.ndarray
+    batch: int = 1
+
+    def __call__(self, params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
+        groups, position = np.unique(members // self.batch, return_inverse=True)
+        place = position * self.batch + members % self.batch
+        # Members that were not asked for are computed with their group, and then dropped.
+        padded = np.repeat(params[:1], len(groups) * self.batch, axis=0)
+        padded[place] = params
+        jobs = list(zip(groups.tolist(), np.split(padded, len(groups)), strict=True))
+        sums = self._sum(block_sums, (order,), jobs)
+        return assemble(self.model, jax.tree.map(lambda total: total[place], sums))
+
+    def sum(self, function: BlockFunction, params: Any, *settings: Hashable) -> Any:
+        """Σ `function` over all blocks. Its results must each have at least one axis."""
+        return self.sum_each(function, [params], *settings)
+
+    def sum_each(self, function: BlockFunction, params: list[Any], *settings: Hashable) -> Any:
+        """`sum` for each item of `params` in one pass, joined along the first axis."""
+        return self._sum(function, settings, [(0, one) for one in params])
+
+    def each(
+        self, function: BlockFunction, params: Any, size: int, *settings: Hashable
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """`function`'s `size` numbers for each row, as rows × size, a stretch at a time."""
+        capacity, _, block_rows = self.matrix.shape
+        span = min(capacity, 1 << max(PIECE_VALUES // (size * block_rows), 1).bit_length() - 1)
+        static = (function, self.model, settings, span)
+
+        def task(chunk: Chunk, x: Array, first: int) -> tuple[slice, np.ndarray] | None:
+            start = chunk.start + first * block_rows
+            stop = min(chunk.stop, start + span * block_rows)
+            if start >= stop:
+                return None
+            arrays = (
+                params,
+                self.columns,
+                x,
+                *self._vectors(chunk, 0),
+                np.int32(first),
+                chunk.blocks,
+            )
+            found = _each_row(self.matrix.placement.device(chunk.index), static, *arrays)
+            return slice(start, stop), found.reshape(-1, size)[: stop - start]
+
+        return filter(None, self.matrix.map(task, range(0, capacity, span)))
+
+    def scores(self, params: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Each row's unweighted gradient. Several members' are laid side by side."""
+        params = np.atleast_2d(params)
+        return self.each(_scores, params, params.size)
+
+    def varied(self, weights: np.ndarray | None = None, y: np.ndarray | None = None) -> Self:
+        weights = self.weights if weights is None else weights
+        y = self.y if y is None else y
+        _, width, block_rows = self.matrix.shape
+        batch = self.matrix.placement.batch_size(max(len(weights), len(y)), block_rows, width)
+        return replace(self, weights=weights, y=y, batch=batch)
+
+    def member(self, index: int) -> Self:
+        """One member of the batch, alone."""
+        if len(self.y) == len(self.weights) == 1:
+            return self
+        y, weights = (a[index : index + 1] if len(a) > 1 else a for a in (self.y, self.weights))
+        return replace(self, y=y, weights=weights, batch=1)
+
+    def _sum(self, function: BlockFunction, settings: Hashable, jobs: list[tuple[int, Any]]) -> Any:
+        def task(chunk: Chunk, x: Array, job: tuple[int, Any]) -> Any:
+            group, params = job
+            arrays = (params, self.columns, x, *self._vectors(chunk, group), chunk.blocks)
+            device = self.matrix.placement.device(chunk.index)
+            return _sum_rows(device, (function, self.model, settings), *arrays)
+
+        return self.matrix.sum(task, jobs)
+
+    def _vectors(self, chunk: Chunk, group: int) -> tuple[Array, Array]:
+        def staged(name: str, values: np.ndarray) -> Array:
+            first, members = (0, 1) if len(values) == 1 else (group * self.batch, self.batch)
+            part = values[first : first + members]
+            return self.matrix.stage(
+                self, (name, first), chunk, lambda: chunk.blocked(part, members)
+            )
+
+        return staged("y", self.y), staged("weights", self.weights)
+
+
+def _on_block(static: Any, params: Any, columns: Any, x: Array, y: Array, weights: Array) -> Any:
+    function, model, settings, *_ = static
+    return lambda i: function(
+        model, params, model.inputs(x[i], columns), y[i], weights[i], *settings
+    )
+
+
+@Kernel
+def _sum_rows(static: Any, *arrays: Any) -> Any:
+    *data, blocks = arrays
+    return sum_blocks(_on_block(static, *data), blocks)
+
+
+@Kernel
+def _each_row(static: Any, *arrays: Any) -> Array:
+    *data, first, blocks = arrays
+    function, span = jax.jit(_on_block(static, *data)), static[-1]
+    found = jnp.zeros((span, *function.eval_shape(first).shape[::-1]))
+    return jax.lax.fori_loop(
+        first,
+        jnp.minimum(first + span, blocks),
+        lambda i, found: found.at[i - first].set(function(i).T),
+        found,
+    )
+
+
+def _scores(model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array) -> Array:
+    _, first, _ = row_derivatives(model, params, inputs, y, jnp.ones(y.shape), 1)
+    parts = []
+    for slot, owned, x in zip(model.slots, argument_owners(model), inputs, strict=True):
+        by_equation = spread(slot, [first[i] for i in owned], y)
+        scores = by_equation if x is None else by_equation[:, :, None] * x
+        parts.append(scores.reshape(len(params), -1, y.shape[-1]))
+    return jnp.concatenate(parts, axis=1).reshape(-1, y.shape[-1])
+
+
+def every_level(
+    model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array, levels: int
+) -> Array:
+    """One member's log-probability of each level: levels × rows."""
+
+    def at(level: Array) -> Array:
+        everyone = jnp.full((1, y.shape[-1]), level)
+        return over_rows(model.row)(everyone, model.arguments(params, inputs, everyone))[0]
+
+    return jax.vmap(at)(np.arange(levels, dtype=np.int32))
