@@ -1,0 +1,1 @@
+"""From frames and files to coded columns, outcome levels, weights and designs. No JAX."""

@@ -1,0 +1,149 @@
+"""Parse a formula into terms, and each factor of a term into an expression over columns."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from formulaic import Formula
+from formulaic.errors import FormulaicError
+
+from jaxord.errors import DataError
+
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'|`([^`]*)`""")
+
+
+@dataclass(frozen=True)
+class Expression:
+    """`label` as the user wrote it, and as Python `code` in which `_0`, `_1`, … are `variables`."""
+
+    label: str
+    code: str
+    variables: tuple[str, ...]
+
+    @property
+    def is_column(self) -> bool:
+        return self.code == "_0"
+
+    def other_names(self) -> set[str]:
+        """The names in it that are not columns: transforms, modules and constants."""
+        if self.is_column:
+            return set()
+        names = {node.id for node in ast.walk(ast.parse(self.code)) if isinstance(node, ast.Name)}
+        return names - {f"_{k}" for k in range(len(self.variables))}
+
+
+Term = tuple[Expression, ...]
+
+
+def term_label(term: Term) -> str:
+    return ":".join(factor.label for factor in term)
+
+
+def parse_model(formula: str, columns: Sequence[str]) -> tuple[Expression, tuple[Term, ...]]:
+    """The outcome and the terms of `"y ~ a + b"`."""
+    left, right = _parse(formula, tuple(columns))
+    if left is None or len(left) != 1 or len(left[0]) != 1:
+        raise DataError(
+            f'The formula needs one outcome before "~", as in "y ~ x": got {formula!r}.'
+        )
+    if both := set(left[0][0].variables) & set(variables_of(right)):
+        raise DataError(
+            f"The outcome {both.pop()!r} is also among the predictors. Remove it there."
+        )
+    return left[0][0], right
+
+
+def parse_terms(formula: str, columns: Sequence[str]) -> tuple[Term, ...]:
+    """The terms of a one-sided formula, `"~ a + b"`."""
+    left, right = _parse(formula, tuple(columns))
+    if left is not None:
+        raise DataError(f'This formula takes predictors alone, as in "~ z": got {formula!r}.')
+    return right
+
+
+def variables_of(terms: Sequence[Term]) -> list[str]:
+    return list(dict.fromkeys(v for term in terms for factor in term for v in factor.variables))
+
+
+def _parse(
+    formula: str, columns: tuple[str, ...]
+) -> tuple[tuple[Term, ...] | None, tuple[Term, ...]]:
+    if not isinstance(formula, str):
+        raise TypeError(f'A formula is text, as in "y ~ x", not {type(formula).__name__}.')
+    return _parse_text(formula, columns)
+
+
+@lru_cache(maxsize=64)
+def _parse_text(formula: str, columns: tuple[str, ...]) -> Any:
+    try:
+        parsed: Any = Formula(formula, _context={"__formulaic_variables_available__": columns})
+    except (FormulaicError, SyntaxError) as error:
+        plain = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).split("\n")[0]
+        raise DataError(
+            f"The formula {formula!r} cannot be read: {plain} Put a name with spaces or signs in `backticks`."
+        ) from None
+    sides = [parsed.lhs, parsed.rhs] if hasattr(parsed, "lhs") else [None, parsed]
+    if any(isinstance(side, tuple) or hasattr(side, "_structure") for side in sides):
+        raise DataError(
+            f'A formula has no "|" parts; for groups use random_intercept=: got {formula!r}.'
+        )
+    return tuple(None if side is None else _terms(side, columns) for side in sides)
+
+
+def _terms(side: Any, columns: tuple[str, ...]) -> tuple[Term, ...]:
+    terms = []
+    for term in side:
+        factors = [f for f in term.factors if f.eval_method.value != "literal"]
+        if factors and len(factors) < len(term.factors):
+            raise DataError(f"To multiply by a number, as in {term}, write I(2 * x).")
+        if factors:  # the intercept is implied, whether or not the formula removes it
+            terms.append(
+                tuple(
+                    Expression(f.expr, "_0", (f.expr,))
+                    if f.eval_method.value == "lookup"
+                    else parse_expression(f.expr, columns)
+                    for f in factors
+                )
+            )
+    return tuple(terms)
+
+
+def parse_expression(text: str, columns: Sequence[str]) -> Expression:
+    """Python code in which columns appear by name: bare, dotted, in backticks or in `Q("…")`."""
+    quoted = _QUOTED.sub(lambda m: m[0] if m[1] is None else f"Q({m[1]!r})", text)
+    try:
+        tree = ast.parse(quoted.strip(), mode="eval")
+    except SyntaxError as error:
+        raise DataError(f"The expression {text!r} cannot be read: {error.msg}.") from None
+    finder = _ColumnFinder(set(columns))
+    return Expression(text, ast.unparse(finder.visit(tree)), tuple(finder.found))
+
+
+class _ColumnFinder(ast.NodeTransformer):
+    def __init__(self, columns: set[str]) -> None:
+        self.columns = columns
+        self.found: dict[str, int] = {}
+
+    def _placeholder(self, name: str) -> ast.Name:
+        return ast.Name(f"_{self.found.setdefault(name, len(self.found))}", ast.Load())
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return self._placeholder(node.id) if node.id in self.columns else node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        dotted = ast.unparse(node)
+        return self._placeholder(dotted) if dotted in self.columns else self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        function = node.func
+        if not isinstance(function, ast.Name):
+            return self.generic_visit(node)
+        if function.id == "Q" and node.args and isinstance(node.args[0], ast.Constant):
+            return self._placeholder(str(node.args[0].value))
+        node.func = ast.Constant(None)  # a column may share a function's name, as "scale" does
+        self.generic_visit(node)
+        node.func = function
+        return node

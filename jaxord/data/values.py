@@ -1,0 +1,112 @@
+"""A column's distinct values: their order, their spelling, and codes that look like "missing"."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.source import listed, nearest
+from jaxord.errors import DataError
+
+_MISSING_CODES = {7, 8, 9} | {int("9" * k + end) for k in range(1, 6) for end in "789"}
+_MISSING_CODES |= {int(digit * k) for digit in "78" for k in range(2, 7)}
+MISSING_WORDS = {"", ".", "-", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "missing"}
+FEW_CODES = 15
+
+
+def native(value: Any) -> Any:
+    """A plain Python value, with 2.0 as 2, so that a level's name does not depend on its dtype."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    return value if isinstance(value, str | int) else str(value)
+
+
+def distinct(column: Any) -> tuple[np.ndarray, list[Any]]:
+    """Each row's position (−1 if it is missing) among the values present, and those values.
+
+    Categories keep their order, numbers held as text sort as numbers, and other text sorts.
+    """
+    column = pd.Series(column, copy=False)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes = column.array.codes
+        order = np.flatnonzero(np.bincount(codes + np.int64(1))[1:])
+        values = column.cat.categories
+    else:
+        codes, values = pd.factorize(column)
+        numbers = as_numbers(values)
+        order = np.argsort(
+            values.astype(str) if np.isnan(numbers).any() else numbers, kind="stable"
+        )
+    position = np.full(len(values) + 1, -1, np.int32)
+    position[order] = np.arange(len(order))
+    return position[codes], [native(value) for value in values[order].tolist()]
+
+
+def as_numbers(values: Any) -> np.ndarray:
+    """Each value as a float, or NaN if it does not spell one."""
+    values = np.asarray(values)
+    if values.dtype.kind in "biuf":
+        return values.astype(float)
+    return np.asarray(pd.to_numeric(values.astype(object), errors="coerce"), float)
+
+
+def spelling(value: Any) -> Any:
+    """What two spellings of one value share: 2 and "2.0", or "Good" and "good "."""
+    if not isinstance(value, str):
+        return float(value) if isinstance(value, int | float) else str(value)
+    try:
+        return float(value) if np.isfinite(float(value)) else value.strip().casefold()
+    except ValueError:
+        return value.strip().casefold()
+
+
+def locate(values: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
+    """Each value's position in `known`, or −1. Another spelling will do if it is unambiguous."""
+    exact = {value: k for k, value in enumerate(known)}
+    if all(value in exact for value in values):
+        return np.array([exact[value] for value in values], np.int32)
+    loose: dict[Any, int] = {}
+    for k, value in enumerate(known):
+        loose[spelling(value)] = -1 if spelling(value) in loose else k
+    return np.array([exact.get(v, loose.get(spelling(v), -1)) for v in values], np.int32)
+
+
+def position_of(value: Any, known: Sequence[Any], what: str) -> int:
+    """Where an option's value stands among `known`, the levels of `what`."""
+    position = int(locate([native(value)], known)[0])
+    if position < 0:
+        hint = nearest(value, known)
+        raise DataError(f"{value!r} is not a level of {what}, which has {listed(known)}.{hint}")
+    return position
+
+
+def refuse_twin_spellings(name: str, values: Sequence[Any], remedy: str) -> None:
+    seen: dict[Any, Any] = {}
+    for value in values:
+        twin = seen.setdefault(spelling(value), value)
+        if twin != value:
+            raise DataError(
+                f"{name!r} holds both {twin!r} and {value!r}, which may be one value spelt two "
+                f"ways. Merge them with jo.recode, or {remedy}."
+            )
+
+
+def suspect_codes(values: Sequence[Any]) -> list[Any]:
+    """Among a few whole numbers, those that stand apart as codes for "refused" or "unknown" do."""
+    if not 3 <= len(values) <= FEW_CODES or not all(isinstance(v, int) for v in values):
+        return []
+    ordered = sorted(values)
+    usual = [value for value in ordered if value >= 0]
+    high: list[int] = []
+    for k in range(2, len(usual)):
+        apart = usual[k] - usual[k - 1] > min(np.diff(usual[:k]))
+        if apart and _MISSING_CODES.issuperset(usual[k:]):
+            usual, high = usual[:k], usual[k:]
+            break
+    low = ordered[: len(ordered) - len(usual) - len(high)]
+    if len(usual) < 2 or low == [-value for value in reversed(usual) if value]:
+        return high  # a scale that is symmetric about zero
+    steps = np.diff([*low, usual[0]]) > min(np.diff(usual))
+    return (low if steps.any() else []) + high
