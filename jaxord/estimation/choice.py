@@ -1,0 +1,268 @@
+"""Pose a choice model: pack its cases into blocks, and find where to start."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.cases import Cases, constant_within, unit_sampling
+from jaxord.data.coding import Coding
+from jaxord.data.factors import Values
+from jaxord.data.sample import Sample
+from jaxord.engine.devices import Placement
+from jaxord.engine.groups import GroupChunk, GroupLikelihood, group_chunks
+from jaxord.engine.newton import Rules, maximise
+from jaxord.engine.quasi_newton import approach
+from jaxord.errors import DataError
+from jaxord.estimation.aliasing import describe_dropped, independent_columns
+from jaxord.estimation.matrices import refuse_too_large
+from jaxord.estimation.model import Model
+from jaxord.estimation.problem import Problem
+from jaxord.families.choice import (
+    DRAWS_AT_ONCE,
+    Block,
+    ChoiceSpec,
+    Common,
+    log_likelihoods,
+    shape_of,
+)
+from jaxord.families.protocol import MAIN, Bound
+
+_BLOCK_VALUES = 1 << 12
+"""About how many utilities a block holds on the CPU."""
+
+
+@dataclass(frozen=True)
+class LongRows:
+    """Each row's coded columns (columns × rows), case, alternative and whether it was chosen."""
+
+    x: np.ndarray
+    cases: Cases
+    alternative: np.ndarray
+    chosen: np.ndarray
+
+
+def long_matrix(coding: Coding, values: Sequence[Values], rows: int) -> np.ndarray:
+    refuse_too_large(
+        24 * rows * len(coding.columns), "The choice data's matrix", "Use fewer columns or cases."
+    )
+    x = np.zeros((len(coding.columns), rows))
+    for index in range(1, len(x)):
+        x[index] = coding.column(values, index)
+    return x
+
+
+def identified(coding: Coding, rows: LongRows) -> tuple[Coding, list[str]]:
+    """Only differences within a case matter, so it is they that must be independent."""
+    within = rows.x - rows.x[:, rows.cases.first_rows[rows.cases.case]]
+    products = within @ within.T
+    for term, columns in coding.terms().items():
+        if coding.columns[columns[0]].level is None and not np.diag(products)[columns].any():
+            raise DataError(
+                f"{term!r} never varies within a case, so it cannot explain a choice. If it describes "
+                f'the chooser, move it to individual="~ {term}".'
+            )
+    if not coding.formulas[MAIN]:
+        raise DataError("The choice model has no parameters. Add a term, or use constants=True.")
+    return describe_dropped(
+        coding, {MAIN: tuple(independent_columns(products, list(coding.formulas[MAIN])))}
+    )
+
+
+def _common(spec: ChoiceSpec, alternatives: int) -> Common:
+    nest_of = np.zeros(alternatives, np.int32)
+    for position, (_, members) in enumerate(spec.nests):
+        nest_of[list(members)] = position
+    count, batches = len(spec.random), max(1, -(-spec.draws // DRAWS_AT_ONCE))
+    each = -(-spec.draws // batches)
+    points = np.zeros((batches, count, each), np.uint32)
+    if count:
+        from scipy.stats import qmc
+
+        sobol = qmc.Sobol(count, bits=32, rng=spec.seed).random_base2(
+            (batches * each - 1).bit_length()
+        )
+        points[:] = (sobol[: batches * each] * 2.0**32).reshape(batches, each, count).swapaxes(1, 2)
+    log_weights = np.where(
+        np.arange(batches * each) < spec.draws, -np.log(spec.draws or 1), -np.inf
+    )
+    columns = np.array([one.column for one in spec.random], np.int32)
+    return Common(nest_of, columns, points, log_weights.reshape(batches, each), np.ones(count))
+
+
+def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -> list[GroupChunk]:
+    """Blocks of whole units. `unit` gives each case's; units are numbered from the shortest panel."""
+    spec, width = model.spec.choice, model.layout.rows.slots[0].width
+    assert spec is not None
+    lengths, order = np.bincount(unit), np.argsort(unit, kind="stable")
+    task = np.empty(len(unit), int)
+    task[order] = np.arange(len(unit)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    shifts = np.random.default_rng(spec.seed).integers(
+        0, 2**32, (len(lengths), len(spec.random)), np.uint32
+    )
+    places, chunks, stop = int(rows.cases.place.max()) + 1, [], len(lengths)
+    columns = model.layout.columns[0]
+    x, row_unit = rows.x if columns is None else rows.x[columns], unit[rows.cases.case]
+    while stop:  # panels at least half as long as the longest share its padding
+        tasks = int(lengths[stop - 1])
+        start = int(np.searchsorted(lengths, tasks // 2, "right"))
+        values = places * tasks * min(max(spec.draws, 1), DRAWS_AT_ONCE)
+        budget = _BLOCK_VALUES * (1 if placement.on_cpu else 256)
+        size = 1 << min(
+            max(budget // values, 1).bit_length() - 1, max((stop - start - 1).bit_length(), 7)
+        )
+        blocks = -(-(stop - start) // size)
+        own = (
+            slice(None) if stop - start == len(lengths) else (row_unit >= start) & (row_unit < stop)
+        )
+        block, within = np.divmod(row_unit[own] - start, size)
+        inner = (rows.cases.place[own] * tasks + task[rows.cases.case[own]]) * size + within
+        shape = (places, tasks, size)
+        data = Block(
+            np.zeros((blocks, width, *shape)),
+            np.full((blocks, *shape), -1, np.int32),
+            np.zeros((blocks, *shape), bool),
+            np.resize(shifts[start:stop], (blocks, size, len(spec.random))).swapaxes(1, 2),
+        )
+        data.x.reshape(blocks, width, -1)[block, : len(x), inner] = x[:, own].T
+        data.alternative.reshape(blocks, -1)[block, inner] = rows.alternative[own]
+        data.chosen.reshape(blocks, -1)[block, inner] = rows.chosen[own]
+        units = np.arange(start, start + blocks * size).reshape(blocks, size)
+        chunks = group_chunks(data, np.where(units < stop, units, -1), placement) + chunks
+        stop = start
+    return chunks
+
+
+def on_cases(
+    model: Model,
+    function: Any,
+    rows: LongRows,
+    unit: np.ndarray,
+    weights: np.ndarray,
+    placement: Placement,
+) -> GroupLikelihood:
+    """One of the choice family's functions, on these rows."""
+    spec, count, layout = model.spec.choice, len(model.levels), model.layout
+    assert spec is not None
+    common, reads = _common(spec, count), layout.columns[0]
+    if reads is not None:
+        common = common._replace(
+            columns=np.array([list(reads).index(k) for k in common.columns], np.int32)
+        )
+    active = layout.active()
+    return GroupLikelihood(
+        Bound(function, shape_of(spec, count)),
+        common,
+        pack(model, rows, unit, placement),
+        active[active > 0],
+        weights[None],
+        placement,
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChoiceProblem(Problem):
+    rows: LongRows
+
+    def reweighted(self, weights: np.ndarray) -> Self:
+        sample = self.sample.recoded(self.sample.y, self.sample.levels, weights)
+        return replace(self, sample=sample, likelihood=self.likelihood.varied(weights[None]))
+
+    def without_level(self, level: int) -> "ChoiceProblem":
+        """The cases that chose another alternative, with this one taken out of their choice sets."""
+        model, rows, sample = self.model, self.rows, self.sample
+        weights = self.likelihood.weights[0] * (sample.y != level)
+        left = rows.alternative != level
+        counted = left & (weights > 0)[rows.cases.case]
+        means = [np.bincount(rows.cases.case, column * counted) for column in rows.x]
+        within = (
+            rows.x
+            - (means / np.maximum(np.bincount(rows.cases.case, counted), 1))[:, rows.cases.case]
+        ) * counted
+        products = (
+            within
+            @ within.T
+            * np.outer(varies := np.abs(within).max(1) > 1e-12 * np.abs(rows.x).max(1), varies)
+        )
+        # With the reference gone, the first alternative left takes its place.
+        columns = sorted(
+            model.coding.formulas[MAIN],
+            key=lambda k: (model.coding.columns[k].level is not None, -k),
+        )
+        coding = model.coding.keeping({MAIN: sorted(independent_columns(products, columns))})
+        smaller = replace(model, coding=coding)
+        rows = replace(
+            rows, alternative=np.where(left, rows.alternative, -1), chosen=rows.chosen & left
+        )
+        likelihood = on_cases(
+            smaller, log_likelihoods, rows, np.arange(len(weights)), weights, self.placement
+        )
+        return replace(self, model=smaller, likelihood=likelihood, rows=rows)
+
+    def own_start(self) -> np.ndarray:
+        """The conditional logit fit; for mixed logit, then L-BFGS."""
+        model, start, layout = self.model, self.cold_start(), self.model.layout
+        spec = model.spec.choice
+        assert spec is not None
+        if spec.is_conditional:
+            return start
+        simple = replace(
+            model, spec=replace(model.spec, choice=ChoiceSpec(spec.case, spec.alternative))
+        )
+        cases = np.arange(len(self.sample.y))
+        likelihood = on_cases(
+            simple, log_likelihoods, self.rows, cases, self.sample.weights, self.placement
+        )
+        plain = replace(self, model=simple, likelihood=likelihood)
+        found = maximise(
+            plain.objective(),
+            plain.cold_start()[None],
+            Rules(tolerance=1e-2, gain=np.inf, iterations=15),
+        )
+        start[: simple.layout.size] = found.params[0]
+        if spec.nests:
+            return start
+        params = layout.report @ start
+        for one in spec.random:
+            if one.distribution == "lognormal":
+                (at,) = layout.where(column=one.column)
+                if params[at] <= 0:
+                    raise DataError(
+                        f"A lognormal coefficient is positive, but {one.name!r} has a negative effect. "
+                        f"Enter it with its sign reversed, as I(-{one.name})."
+                    )
+                params[at] = np.log(params[at])
+        start = layout.free(params)
+        metric, weights = np.eye(layout.size), self.likelihood.weights[0]
+        for units, scores in self.likelihood.scores(layout.full(params)):
+            metric += (scores @ layout.basis).T @ (scores @ layout.basis * weights[units, None])
+        return approach(self.objective(), start, metric, self.placement.device(0))
+
+    def mirrored(self, draws: np.ndarray) -> Self:
+        likelihood: Any = self.likelihood
+        shared = likelihood.shared._replace(signs=likelihood.shared.signs * np.where(draws, -1, 1))
+        return replace(self, likelihood=replace(likelihood, shared=shared))
+
+
+def pose_choice(
+    model: Model, sample: Sample, rows: LongRows, placement: Placement
+) -> ChoiceProblem:
+    spec = model.spec.choice
+    assert spec is not None
+    carried, ids, unit = sample.carried, rows.cases.ids, np.arange(len(sample.y))
+    weights, observations = sample.weights, sample.census.nobs
+    if spec.panel:
+        codes, people = pd.factorize(carried[spec.panel], sort=True)
+        by_length = np.argsort(np.bincount(codes), kind="stable")
+        unit, ids = np.argsort(by_length)[codes], pd.Index(people[by_length], name=spec.panel)
+        first = np.unique(unit, return_index=True)[1]
+        constant_within(carried, list(carried), unit, first, ids)
+        carried, weights = carried.iloc[first], weights[first]
+        observations = int(weights.sum()) if sample.request.freq_weights else len(weights)
+    sampling = unit_sampling(sample, str(ids.name), ids, carried, observations)
+    if sampling is not None and sampling.replicates is not None and spec.panel:
+        sampling = replace(sampling, replicates=sampling.replicates * weights.mean())
+    likelihood = on_cases(model, log_likelihoods, rows, unit, weights, placement)
+    return ChoiceProblem(model, sample, likelihood, sampling, placement, None, ids, rows=rows)

@@ -1,0 +1,179 @@
+"""Pose a model with a random intercept: pack whole groups into blocks, and integrate over each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxord.data.cases import constant_within
+from jaxord.data.sample import Sample, describe_sampling
+from jaxord.engine.groups import GroupLikelihood, group_chunks
+from jaxord.engine.newton import Rules, Status, maximise
+from jaxord.engine.slots import RowModel
+from jaxord.errors import DataError
+from jaxord.estimation.model import Model
+from jaxord.estimation.problem import Problem
+from jaxord.estimation.starts import find_start
+from jaxord.families.protocol import Bound
+from jaxord.families.random_intercept import (
+    given_group,
+    group_modes,
+    integrate,
+    slope_and_curvature,
+)
+
+
+class Block(NamedTuple):
+    """Whole groups' rows, end to end. `group` counts from 0 within the block."""
+
+    x: Any
+    y: Any
+    weights: Any
+    group: Any
+
+
+class Shape(NamedTuple):
+    model: RowModel
+    groups: int
+    points: int
+
+
+def _joint(shape: Shape, params: Array, columns: Any, block: Block) -> Callable[[Array], Array]:
+    """Each group's log-density of its outcomes and its intercept u, up to a constant."""
+    model = shape.model
+    values = [
+        v[0] for v in model.arguments(params[None], model.inputs(block.x, columns), block.y[None])
+    ]
+
+    def row(y: Array, u: Array, values: list[Array]) -> Array:
+        return replace(model, log_prob=lambda y, **slots: model.log_prob(y, u=u, **slots)).row(
+            y, values
+        )
+
+    def joint(u: Array) -> Array:
+        logs = block.weights * jax.vmap(row, in_axes=-1)(block.y, u[block.group], values)
+        return (
+            jax.ops.segment_sum(logs, block.group, shape.groups, indices_are_sorted=True) - u**2 / 2
+        )
+
+    return joint
+
+
+def group_logliks(shape: Shape, params: Array, columns: Any, block: Block) -> Array:
+    joint = _joint(shape, params, columns, block)
+    mode, curvature = group_modes(
+        _joint(shape, jax.lax.stop_gradient(params), columns, block), shape.groups
+    )
+    # Each step from the mode changes nothing, but makes one more of its derivatives exact.
+    for _ in range(2):
+        mode += jax.grad(lambda u: joint(u).sum())(mode) / curvature
+    return integrate(joint, mode, slope_and_curvature(joint, mode)[1], shape.points)
+
+
+def group_posteriors(shape: Shape, params: Array, columns: Any, block: Block) -> Array:
+    """Groups × 2: the mode of u, and its standard deviation there."""
+    mode, curvature = group_modes(_joint(shape, params, columns, block), shape.groups)
+    return jnp.stack([mode, curvature**-0.5], axis=1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClusteredProblem(Problem):
+    group: np.ndarray
+
+    def with_model(self, model: Model, sample: Sample | None = None) -> Problem:
+        rows = Problem(
+            self.model, self.sample, self.likelihood, None, self.placement, self.row_matrices
+        )
+        pooled = rows.with_model(replace(model, spec=replace(model.spec, points=0)), sample)
+        return with_groups(pooled, model.spec.points) if model.spec.points else pooled
+
+    def own_start(self) -> np.ndarray:
+        """The fit that ignores the groups, stretched for the variance that they add."""
+        pooled = self.with_model(replace(self.model, spec=replace(self.model.spec, points=0)))
+        found = maximise(
+            pooled.objective(),
+            find_start(pooled)[None],
+            Rules(tolerance=1e-2, gain=np.inf, iterations=15),
+        )
+        start = self.cold_start()
+        if found.status[0] == Status.CONVERGED:
+            start[self.model.layout.free_slots != "sd"] = 1.15 * found.params[0]
+        return start
+
+
+def with_groups(pooled: Problem, points: int) -> ClusteredProblem:
+    """`pooled`, with a random intercept for the groups that its request names."""
+    sample, model = (
+        pooled.sample,
+        replace(pooled.model, spec=replace(pooled.model.spec, points=points)),
+    )
+    (name,) = sample.request.groups
+    sample.in_memory("random_intercept=")
+    model.check_size()
+    group, found = pd.factorize(sample.carried[name], sort=True)
+    ids, first = pd.Index(found, name=name), np.unique(group, return_index=True)[1]
+    if len(ids) < 3 or len(ids) == sample.census.nobs:
+        raise DataError(
+            f"random_intercept={name!r} has {len(ids):,} groups in {sample.census.nobs:,} rows. It "
+            "needs at least three groups, and some with several rows."
+        )
+    constant_within(
+        sample.carried,
+        [sample.request.cluster] if sample.request.cluster else [],
+        group,
+        first,
+        ids,
+    )
+    data, units = _pack(pooled, group)
+    conditional = replace(
+        model.layout.rows, log_prob=Bound(given_group, pooled.model.family.log_prob)
+    )
+    function = Bound(group_logliks, Shape(conditional, units.shape[1], points))
+    chunks, weights = group_chunks(data, units, pooled.placement), np.ones((1, len(ids)))
+    likelihood = GroupLikelihood(
+        function, model.layout.columns, chunks, model.layout.active(), weights, pooled.placement
+    )
+    sampling = describe_sampling(sample.request, sample.carried.iloc[first], None, None, len(ids))
+    return ClusteredProblem(
+        model, sample, likelihood, sampling, pooled.placement, pooled.row_matrices, ids, group=group
+    )
+
+
+def _pack(pooled: Problem, group: np.ndarray) -> tuple[Block, np.ndarray]:
+    matrix, sample, sizes = pooled.matrices.whole, pooled.sample, np.bincount(group)
+    length = (
+        1
+        << int(
+            max(2 * sizes.max(), 256 if pooled.placement.on_cpu else min(len(group), 1 << 16)) - 1
+        ).bit_length()
+    )
+    ends, starts = np.cumsum(sizes), [0]
+    while starts[-1] < len(sizes):
+        starts.append(
+            int(np.searchsorted(ends, ends[starts[-1]] - sizes[starts[-1]] + length, "right"))
+        )
+    counts, first = np.diff(starts), np.array(starts[:-1])
+    places = 1 << int(counts.max() - 1).bit_length()
+    order, position = np.argsort(group, kind="stable"), np.empty(len(group), int)
+    position[order] = np.arange(len(group))
+    block = np.repeat(np.arange(len(counts)), counts)[group]
+    within = position - (ends - sizes)[first][block]
+    data = Block(
+        np.zeros((len(counts), matrix.width, length)),
+        np.zeros((len(counts), length), np.int32),
+        np.zeros((len(counts), length)),
+        np.full((len(counts), length), places - 1, np.int32),
+    )
+    for chunk in matrix.chunks:
+        x = chunk.x[: chunk.blocks].swapaxes(1, 2).reshape(-1, matrix.width)
+        data.x[block[chunk.rows], :, within[chunk.rows]] = x[: chunk.stop - chunk.start]
+    data.y[block, within], data.weights[block, within] = sample.y, sample.weights
+    data.group[block, within] = group - first[block]
+    return data, np.where(
+        np.arange(places) < counts[:, None], first[:, None] + np.arange(places), -1
+    )

@@ -1,0 +1,326 @@
+"""How a family's parameters are laid out, and the linear maps between three views of them.
+
+- *Reported* parameters are the ones that users see, on the columns' own scales.
+- *Full* parameters are the engine's: padded tables, one per slot, for the centred columns.
+- *Free* parameters are the solver's: as many as can vary, each scaled so that 1 is a large change.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxord.data.coding import Coding
+from jaxord.engine.assembly import is_bordered
+from jaxord.engine.slots import INDEXED_BEYOND, RowModel, Slot, bucket
+from jaxord.errors import DataError
+from jaxord.families.links import FAR
+from jaxord.families.protocol import MAIN, Family, Linear, Parameters, Shared, Thresholds
+
+_MOST_DENSE = 400
+
+
+class Parameter(NamedTuple):
+    """One reported parameter: its row of `tidy()`, then its slot, equation and column."""
+
+    label: str
+    kind: str
+    level: Any
+    variable: str | None
+    term: str
+    slot: str
+    equation: int
+    column: int
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One column's parameters in one slot, one for each equation."""
+
+    slot: str
+    column: int
+    parameters: list[Parameter]
+    rank: tuple[int, int]
+    sign: float = 1.0
+    structure: np.ndarray | None = None
+    """The equations' values as combinations of fewer free ones."""
+    scales: Sequence[float] | None = None
+
+    @property
+    def free(self) -> int:
+        return len(self.parameters) if self.structure is None else self.structure.shape[1]
+
+
+class Layout:
+    """`full = expand @ reported + fixed = basis @ free + fixed`, and `reported = report @ free`.
+
+    With `as_centred`, the model is the one in which every column is measured from its centre. That
+    is another model only where no intercept can absorb the shift, and it serves to find starts.
+    """
+
+    def __init__(
+        self, family: Family, coding: Coding, levels: Sequence[Any], as_centred: bool = False
+    ) -> None:
+        self.family, self.coding = family, coding
+        # The engine wants thresholds first.
+        declared = sorted(
+            family.parameters.items(), key=lambda item: not isinstance(item[1], Thresholds)
+        )
+        self._runs = [
+            run for name, one in declared for run in _runs(name, one, family, coding, levels)
+        ]
+        self._offset_slot = _offset_slot(family) if coding.offset is not None else None
+        shaped = [self._slot(name, one, len(levels)) for name, one in declared]
+        self.rows = RowModel(family.log_prob, tuple(slot for slot, _ in shaped))
+        self.columns = tuple(columns for _, columns in shaped)
+        self._first, self.parameters = {}, []  # type: ignore[var-annotated]
+        for run in sorted(self._runs, key=lambda run: run.rank):
+            self._first[run.slot, run.column] = len(self.parameters)
+            self.parameters += run.parameters
+        self.free_slots = np.repeat(
+            [run.slot for run in self._runs], [run.free for run in self._runs]
+        )
+        self.size = len(self.free_slots)
+        self._sparse = is_bordered(self.rows) or self.rows.bounds[-1] > _MOST_DENSE
+        self.fixed = self._fixed(len(levels))
+        placement, self._shift = self._placement(as_centred)
+        scaling, self._unscaling = self._scaling()
+        self.expand = placement + placement @ self._shift
+        self.basis = placement @ scaling
+        self.report = scaling - self._shift @ scaling
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [parameter.label for parameter in self.parameters]
+
+    def full(self, reported: np.ndarray) -> np.ndarray:
+        return np.asarray(reported @ self.expand.T + self.fixed)
+
+    def free(self, reported: np.ndarray) -> np.ndarray:
+        return np.asarray((reported + reported @ self._shift.T) @ self._unscaling.T)
+
+    def where(self, **fields: Any) -> np.ndarray:
+        """The positions of the reported parameters with these fields."""
+        chosen = [
+            all(getattr(p, name) == value for name, value in fields.items())
+            for p in self.parameters
+        ]
+        return np.flatnonzero(chosen)
+
+    def position(self, slot: str, column: int) -> np.ndarray:
+        """Where the full parameters hold `column`'s coefficient in each equation of `slot`."""
+        k = [one.name for one in self.rows.slots].index(slot)
+        shape, columns = self.rows.slots[k], self.columns[k]
+        within = column if columns is None else int(np.argmax(columns == column))
+        return np.asarray(self.rows.bounds[k] + np.arange(shape.size) * shape.width + within)
+
+    def reads(self, slot: str) -> list[int]:
+        """The columns that `slot` gives a coefficient, the constant first."""
+        offset = [self.coding.offset or 0] * (slot == self._offset_slot)
+        return list(
+            dict.fromkeys([0, *(run.column for run in self._runs if run.slot == slot), *offset])
+        )
+
+    def active(self) -> np.ndarray:
+        """The positions of the full parameters that can vary."""
+        return np.flatnonzero(abs(self.expand).sum(1))
+
+    def cold_start(self, shares: np.ndarray, offset: float = 0.0) -> np.ndarray:
+        """The reported parameters of a model with no slopes. `offset` is the offset's mean."""
+        start = np.zeros(len(self.parameters))
+        for name, declared in self.family.parameters.items():
+            if declared.start is not None and (name, 0) in self._first:
+                values = declared.start if isinstance(declared, Shared) else declared.start(shares)
+                at = self._first[name, 0] + np.arange(np.size(values))
+                start[at] = np.asarray(values) + offset * isinstance(declared, Thresholds)
+        return start
+
+    def _slot(self, name: str, declared: Parameters, levels: int) -> tuple[Slot, np.ndarray | None]:
+        reads, whole = self.reads(name), bucket(len(self.coding.columns))
+        has_formula = isinstance(declared, Linear) and declared.formula is not None
+        width = bucket(len(reads)) if has_formula or len(reads) > 1 else 1
+        columns = (
+            None if width in (1, whole) else np.array(reads + [0] * (width - len(reads)), np.int32)
+        )
+        if isinstance(declared, Shared):
+            return Slot(name, "vector", len(declared.names), 1), None
+        if isinstance(declared, Linear) and not declared.per_level:
+            return Slot(name, "scalar", 1, width), columns
+        if isinstance(declared, Linear) or declared.whole:
+            return Slot(name, "vector", levels - 1, width), columns
+        padded = width == 1 and levels - 1 > INDEXED_BEYOND
+        return Slot(
+            name, "interval", 1 << (levels - 2).bit_length() if padded else levels - 1, width
+        ), columns
+
+    def _fixed(self, levels: int) -> np.ndarray:
+        fixed = np.zeros(self.rows.bounds[-1])
+        if self.rows.slots[0].indexed:
+            fixed[levels - 1 : self.rows.slots[0].size] = FAR
+        if self._offset_slot is not None:
+            fixed[self.position(self._offset_slot, self.coding.offset or 0)] = 1
+        return fixed
+
+    def _own(self, run: _Run) -> np.ndarray:
+        return np.asarray(self._first[run.slot, run.column] + np.arange(len(run.parameters)))
+
+    def _placement(self, as_centred: bool) -> tuple[Any, Any]:
+        """Where each reported parameter goes, and what centring adds to the intercepts."""
+        placed, shifted = [], []
+        constants = {run.slot: self._own(run) for run in self._runs if run.column == 0}
+        for run in self._runs:
+            own, centre = self._own(run), self.coding.columns[run.column].centre
+            placed.append((self.position(run.slot, run.column)[: len(own)], own, run.sign))
+            absorbing = getattr(self.family.parameters[run.slot], "subtracted_from", None)
+            if centre and run.slot in constants:
+                shifted.append((constants[run.slot], own, run.sign * centre))
+            elif centre and absorbing:
+                shifted.append((constants[absorbing], own, -centre))
+            elif centre and not as_centred:
+                placed.append((self.position(run.slot, 0), own, centre))
+        count = len(self.parameters)
+        return self._matrix(placed, self.rows.bounds[-1], count), self._matrix(
+            shifted, count, count
+        )
+
+    def _scaling(self) -> tuple[Any, Any]:
+        forward, backward, start = [], [], 0
+        for run in self._runs:
+            own, scale = (
+                self._own(run),
+                np.asarray(run.scales or self.coding.columns[run.column].scale),
+            )
+            free, start = start + np.arange(run.free), start + run.free
+            if run.structure is None:
+                forward.append((own, free, 1 / scale))
+                backward.append((free, own, scale))
+            else:
+                forward.append((own[:, None], free, run.structure / scale))
+                backward.append((free[:, None], own, np.linalg.pinv(run.structure) * scale))
+        count = len(self.parameters)
+        return self._matrix(forward, count, self.size), self._matrix(backward, self.size, count)
+
+    def _matrix(self, entries: list[Any], rows: int, columns: int) -> Any:
+        if not self._sparse:
+            matrix = np.zeros((rows, columns))
+            for i, j, value in entries:
+                matrix[i, j] = value
+            return matrix
+        flat = [
+            [part.ravel() for part in np.broadcast_arrays(*entry)]
+            for entry in entries or [(0, 0, 0.0)]
+        ]
+        i, j, value = map(np.concatenate, zip(*flat, strict=True))
+        return sparse.csr_array((value, (i, j)), (rows, columns))
+
+
+def cutpoint_names(levels: Sequence[Any]) -> list[str]:
+    names = list(map(str, levels))
+    return [f"{low}|{high}" for low, high in zip(names, names[1:], strict=False)]
+
+
+def _offset_slot(family: Family) -> str:
+    for name, declared in family.parameters.items():
+        if isinstance(declared, Linear) and declared.formula == MAIN and not declared.per_level:
+            return name
+    raise DataError(
+        f"offset= is not available for the {family.name} model, which has no single xβ to add it to."
+    )
+
+
+def _runs(
+    name: str, declared: Parameters, family: Family, coding: Coding, levels: Sequence[Any]
+) -> Iterator[_Run]:
+    """A slot's runs. They are reported by rank: main slopes, other formulas', then the rest."""
+
+    def run(
+        column: int, kind: str, equations: Sequence[Any], prefix: str, rank: int, **more: Any
+    ) -> _Run:
+        made = coding.columns[column]
+        if made.level is not None:
+            equations, kind = [made.level], "intercept" if made.term == "Intercept" else kind
+        parameters = [
+            Parameter(
+                prefix + ("" if level is None else f"{level}: ") + made.name,
+                kind,
+                level,
+                made.term,
+                made.name,
+                name,
+                k,
+                column,
+            )
+            for k, level in enumerate(equations)
+        ]
+        return _Run(name, column, parameters, (rank, column), **more)
+
+    order = list(family.parameters).index(name)
+    if isinstance(declared, Shared):
+        owners = (
+            [levels[k] for k in declared.levels]
+            if declared.levels
+            else [None] * len(declared.names)
+        )
+        parameters = [
+            Parameter(
+                term if level is None else f"{level}: {term}",
+                declared.kind,
+                level,
+                None,
+                term,
+                name,
+                k,
+                0,
+            )
+            for k, (term, level) in enumerate(zip(declared.names, owners, strict=True))
+        ]
+        yield _Run(
+            name,
+            0,
+            parameters,
+            (300 if declared.kind == "sd" else 100 + order, 0),
+            scales=declared.scales,
+        )
+    elif isinstance(declared, Thresholds):
+        cuts, structure = (
+            cutpoint_names(levels),
+            threshold_structure(declared.structure, len(levels) - 1),
+        )
+        parameters = [
+            Parameter(cut, "threshold", cut, None, cut, name, k, 0) for k, cut in enumerate(cuts)
+        ]
+        yield _Run(name, 0, parameters, (200, 0), structure=structure)
+        for column in coding.formulas[MAIN]:
+            if coding.columns[column].term in declared.terms:
+                yield run(column, "coefficient", cuts, "", 0, sign=-1.0, structure=structure)
+    else:
+        others = [level for k, level in enumerate(levels) if k != declared.reference]
+        equations = others if declared.per_level else [None]
+        rivals = [
+            n
+            for n, d in family.parameters.items()
+            if isinstance(d, Linear) and d.per_level == declared.per_level
+        ]
+        prefix = "" if name == rivals[0] else f"{name}: "
+        rank = (
+            200 if declared.formula is None else order if prefix or declared.formula != MAIN else 0
+        )
+        if declared.intercept:
+            yield run(0, "intercept", equations, prefix, rank)
+        for column in coding.formulas[declared.formula] if declared.formula else ():
+            if coding.columns[column].term not in declared.without:
+                yield run(column, declared.kind, equations, prefix, rank)
+
+
+def threshold_structure(name: str, count: int) -> np.ndarray | None:
+    """The thresholds as combinations of a centre and distances from it."""
+    if name == "flexible" or count < 3:
+        return None
+    away = np.arange(count) - (count - 1) / 2
+    if name == "equidistant":
+        return np.column_stack([np.ones(count), away])
+    pairs = [np.sign(away) * (np.abs(away) == distance) for distance in away[away > 0]]
+    return np.column_stack([np.ones(count), *pairs])

@@ -1,0 +1,121 @@
+"""Build the engine's matrix from coded data: all at once, or anew on each pass over a stream."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.coding import Coding
+from jaxord.data.factors import Values
+from jaxord.data.sample import Sample
+from jaxord.engine.blocks import Chunk, Matrix, cut_into_chunks, write_rows
+from jaxord.engine.devices import Placement, host_memory
+from jaxord.engine.slots import bucket
+from jaxord.errors import DataError
+
+THIN_BEYOND = 40_000
+THIN_STRIDE = 17
+"""A prime, so that it does not fall in step with waves or other cycles in sorted data."""
+_NEVER_TOO_LARGE = 1 << 28
+
+
+def fill_blocks(coding: Coding, values: Sequence[Values], rows: slice, out: np.ndarray) -> None:
+    write_rows(np.ones((1, rows.stop - rows.start)), out[:, :1])
+    for index in range(1, len(coding.columns)):
+        write_rows(coding.column(values, index, rows)[None], out[:, index : index + 1])
+
+
+def chunk_shape(coding: Coding, rows: int, placement: Placement) -> tuple[int, int, int]:
+    width = bucket(len(coding.columns))
+    blocks, block_rows = placement.chunk_shape(rows, width)
+    return blocks, width, block_rows
+
+
+def refuse_too_large(size: int, what: str, remedy: str) -> None:
+    if size > _NEVER_TOO_LARGE and size > 0.7 * host_memory():
+        raise DataError(
+            f"{what} would take {size / 1e9:,.1f} GB, and this machine has "
+            f"{host_memory() / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def build_matrix(
+    coding: Coding,
+    values: Sequence[Values],
+    rows: int,
+    placement: Placement,
+    shape: tuple[int, int, int] | None = None,
+) -> Matrix:
+    """A resident matrix. Give it another's `shape` to share that one's compiled kernels."""
+    shape = shape or chunk_shape(coding, rows, placement)
+    refuse_too_large(
+        8 * rows * shape[1],
+        f"A design matrix of {rows:,} rows and {len(coding.columns):,} columns",
+        "Write the data to Parquet and pass it as a pyarrow dataset, which is streamed.",
+    )
+    chunks = cut_into_chunks(partial(fill_blocks, coding, values), rows, shape, placement.workers)
+    return Matrix(chunks, rows, shape, placement)
+
+
+@dataclass(frozen=True)
+class _Stream:
+    sample: Sample
+    coding: Coding
+    shape: tuple[int, int, int]
+    workers: int
+
+    def __iter__(self) -> Iterator[Chunk]:
+        index = 0
+        for start, frame in self.sample.pieces():
+            fill = partial(fill_blocks, self.coding, self.coding.values(frame))
+            chunks = cut_into_chunks(fill, len(frame), self.shape, self.workers, (index, start))
+            index += len(chunks)
+            yield from chunks
+
+
+@dataclass(frozen=True, eq=False)
+class Matrices:
+    """The design matrix and, if it is large, a thin one of the rows at `positions`."""
+
+    whole: Matrix
+    thin: Matrix | None = None
+    positions: np.ndarray | None = None
+
+
+def sample_matrices(
+    sample: Sample, coding: Coding, values: Sequence[Values], placement: Placement
+) -> Matrices:
+    rows, source = len(sample.y), sample.source
+    if sample.positions is None:
+        whole = build_matrix(coding, values, rows, placement)
+    else:
+        shape = chunk_shape(coding, min(rows, 1 << 17) if source.streamed else rows, placement)
+        stream = _Stream(sample, coding, shape, placement.workers)
+        # A process with no rows of its own still takes part in every sum.
+        nothing = cut_into_chunks(lambda rows, out: None, 0, shape, 1)
+        chunks = nothing if not sample.used.any() else stream if source.streamed else tuple(stream)
+        whole = Matrix(chunks, rows, shape, placement, source.sharded)
+    if rows <= THIN_BEYOND or len(sample.levels) > 100:
+        return Matrices(whole)
+    positions = sample.positions
+    if positions is None:
+        positions = _thinned(sample.y, len(sample.levels))
+        values = [[column[positions] for column in factor] for factor in values]
+    return Matrices(
+        whole, build_matrix(coding, values, len(positions), placement, whole.shape), positions
+    )
+
+
+def _thinned(y: np.ndarray, levels: int) -> np.ndarray:
+    """Every so many rows, and some of each level that would otherwise have few or none."""
+    positions = np.arange(0, len(y), THIN_STRIDE)
+    rare = np.flatnonzero(np.bincount(y[positions], minlength=levels) < 20)
+    extra = [np.flatnonzero(y == level) for level in rare]
+    return np.unique(np.concatenate([positions, *extra])) if extra else positions
+
+
+def matrix_of(coding: Coding, frame: pd.DataFrame, placement: Placement) -> Matrix:
+    """The matrix for new rows, which have no missing values."""
+    return build_matrix(coding, coding.values(frame), len(frame), placement)

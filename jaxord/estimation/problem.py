@@ -1,0 +1,122 @@
+"""A `Problem`: a model and its data, ready for the solver."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.sample import Sample
+from jaxord.data.sampling import Sampling
+from jaxord.engine import firth, processes
+from jaxord.engine.devices import Placement
+from jaxord.engine.likelihood import Likelihood
+from jaxord.engine.newton import Objective, Rules
+from jaxord.engine.objectives import constrained, penalised
+from jaxord.engine.rows import RowLikelihood
+from jaxord.estimation.layout import Layout
+from jaxord.estimation.matrices import Matrices
+from jaxord.estimation.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model of independent rows. Models whose units are groups of rows extend it.
+
+    `sampling` describes the likelihood's units, and `units` names them if they are not rows.
+    """
+
+    model: Model
+    sample: Sample
+    likelihood: Likelihood
+    sampling: Sampling | None
+    placement: Placement
+    row_matrices: Matrices | None
+    units: pd.Index | None = None
+    ridge: float = 0.0
+    """The strength of a quadratic penalty on the slopes."""
+
+    @property
+    def matrices(self) -> Matrices:
+        assert self.row_matrices is not None
+        return self.row_matrices
+
+    @property
+    def rules(self) -> Rules:
+        return firth.RULES if self.model.spec.firth else Rules()
+
+    @property
+    def shares(self) -> np.ndarray:
+        return np.array(self.sample.census.shares)
+
+    def objective(self, likelihood: Any = None, layout: Layout | None = None) -> Objective:
+        """What is maximised, as a function of the free parameters."""
+        likelihood, layout = likelihood or self.likelihood, layout or self.model.layout
+        if self.model.spec.firth:
+            return firth.bias_reduced(
+                likelihood, len(self.model.levels), layout.basis, layout.fixed
+            )
+        objective = constrained(likelihood, layout.basis, layout.fixed)
+        if not self.ridge:
+            return objective
+        slopes = layout.report[layout.where(kind="coefficient")]
+        return penalised(objective, self.ridge * (slopes * slopes).sum(0), np.zeros(layout.size))
+
+    def cold_start(self) -> np.ndarray:
+        """The free parameters of the model with no slopes."""
+        layout, coding = self.model.layout, self.model.coding
+        offset = (
+            0.0
+            if coding.offset is None
+            else self.sample.frame[coding.columns[coding.offset].name].mean()
+        )
+        return layout.free(layout.cold_start(self.shares, float(offset)))
+
+    def thinned(self) -> RowLikelihood | None:
+        """The likelihood of a few of the rows, weighted to the levels' shares in all of them."""
+        if self.units is not None or self.matrices.thin is None:
+            return None
+        thin, positions = self.matrices.thin, self.matrices.positions
+        y, weights = self.sample.y[positions], self.sample.weights[positions]
+        totals = np.bincount(y, weights, len(self.model.levels))
+        if not totals.all():
+            return None
+        return self.model.on(thin, y, weights * (self.shares * len(y) / totals)[y])
+
+    def total(self, sums: Any) -> Any:
+        """`sums` added over processes, if the rows are sharded."""
+        return processes.total(sums) if self.sample.source.sharded else sums
+
+    def with_model(self, model: Model, sample: Sample | None = None) -> "Problem":
+        """Another model on the same matrix, which is not built again."""
+        return replace(pose_rows(model, sample or self.sample, self.matrices), ridge=self.ridge)
+
+    def reweighted(self, weights: np.ndarray) -> "Problem":
+        return self.with_model(
+            self.model, self.sample.recoded(self.sample.y, self.sample.levels, weights)
+        )
+
+    def without_level(self, level: int) -> "Problem":
+        """The multinomial model of the other levels, in which this level's rows have no weight."""
+        model, y = self.model, self.sample.y
+        levels, reference = model.levels[:level] + model.levels[level + 1 :], model.spec.reference
+        spec = replace(
+            model.spec, reference=0 if reference == level else reference - (reference > level)
+        )
+        recoded = np.where(y == level, 0, y - (y > level)).astype(np.int32)
+        sample = self.sample.recoded(recoded, levels, self.sample.weights * (y != level))
+        return self.with_model(replace(model, spec=spec, levels=levels), sample)
+
+    def own_start(self) -> np.ndarray | None:
+        """Free parameters to start from, if this kind of problem has its own way to find them."""
+        return None
+
+    def mirrored(self, draws: np.ndarray) -> "Problem":
+        """The problem in which these random terms' draws change sign. Quadrature is symmetric."""
+        return self
+
+
+def pose_rows(model: Model, sample: Sample, matrices: Matrices) -> Problem:
+    model.check_size()
+    likelihood = model.on(matrices.whole, sample.y, sample.weights)
+    return Problem(model, sample, likelihood, sample.sampling, matrices.whole.placement, matrices)

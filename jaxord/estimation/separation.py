@@ -1,0 +1,107 @@
+"""When the likelihood has no peak: find the directions in which it is flat, and say why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxord.data.source import listed
+from jaxord.engine.newton import Solution, Status
+from jaxord.errors import ConvergenceError
+from jaxord.estimation.problem import Problem
+
+_VANISHED = 1e-5
+"""The information along a direction has vanished at this share of what it was with no slopes."""
+_MOST_ANALYSED = 3000
+_ONE = np.zeros(1, int)
+
+
+@dataclass(frozen=True)
+class Separation:
+    """`signs` is ±1 for each reported parameter that diverges. `inverse` covers the other ways."""
+
+    signs: np.ndarray
+    inverse: np.ndarray
+    note: str
+
+
+def _remedy(problem: Problem) -> str:
+    spec = problem.model.spec
+    offered = spec.name not in ("stereotype", "choice", "custom") and not (
+        spec.points or spec.firth
+    )
+    firth = (
+        ', or use penalty="firth" for finite estimates'
+        if offered and not problem.sample.weighted
+        else ""
+    )
+    return f"Merge levels or drop the term{firth}."
+
+
+def diagnose(problem: Problem, solution: Solution) -> Separation:
+    """Describe quasi-separation, or raise the error that explains any other failure."""
+    layout, free, status = problem.model.layout, solution.params[0], solution.status[0]
+    if status == Status.UNDEFINED:
+        raise ConvergenceError(
+            "The log-likelihood or its gradient is not finite at the starting values. For your own "
+            "family, check log_prob there or give start=; otherwise look for an extreme offset."
+        )
+    objective, cold = problem.objective(), problem.cold_start()
+    at_cold = objective(cold[None], _ONE, 2)
+    if not problem.model.spec.firth and solution.value[0] > 1e-6 * at_cold.value[0]:
+        raise ConvergenceError(
+            "Complete separation: the predictors give the outcome exactly, so no estimate is "
+            f"finite. {_remedy(problem)}"
+        )
+    if status != Status.FLAT or layout.size > _MOST_ANALYSED:
+        raise _unconverged(problem, solution)
+    ratios, directions, metric = _against(
+        solution.information.dense()[0], at_cold.information.dense()[0]
+    )
+    flat = np.abs(ratios) < _VANISHED
+    if not flat.any() or (ratios[~flat] < 0).any():
+        raise _unconverged(problem, solution)
+    loadings = layout.report @ directions
+    involved = np.linalg.norm(loadings[:, flat], axis=1) > 1e-4 * np.linalg.norm(loadings, axis=1)
+    labels = listed([label for label, hit in zip(layout.labels, involved, strict=True) if hit], 20)
+    travelled = directions[:, flat] @ (directions[:, flat].T @ metric @ (free - cold))
+    back, onward = (objective((free + k * travelled)[None], _ONE, 2).value[0] for k in (-1, 0.1))
+    if back > solution.value[0] - 1e-4 or onward < solution.value[0] - 1e-4:
+        raise ConvergenceError(
+            f"The model is not identified: {labels} can change together without changing the "
+            "likelihood. Drop one of the terms or options involved."
+        )
+    heading = layout.report @ travelled
+    note = (
+        f"Quasi-separation: the likelihood keeps rising as {labels} go to infinity, so they have no "
+        f"standard errors. The other estimates, and predictions, stand. {_remedy(problem)}"
+    )
+    inverse = (directions[:, ~flat] / ratios[~flat]) @ directions[:, ~flat].T
+    return Separation(np.where(involved, np.where(heading < 0, -1, 1), 0), inverse, note)
+
+
+def _against(
+    information: np.ndarray, reference: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Generalised eigenvalues and vectors against `reference`, which is first made definite."""
+    values, vectors = np.linalg.eigh(reference)
+    values = np.maximum(np.abs(values), 1e-9 * np.abs(values).max())
+    whiten = vectors / np.sqrt(values)
+    ratios, rotation = np.linalg.eigh(whiten.T @ information @ whiten)
+    return ratios, whiten @ rotation, (vectors * values) @ vectors.T
+
+
+def _unconverged(problem: Problem, solution: Solution) -> ConvergenceError:
+    layout = problem.model.layout
+    moved = np.abs(solution.params[0] - problem.cold_start())
+    farthest = layout.labels[
+        int(np.argmax(np.abs(layout.report @ np.eye(1, layout.size, int(np.argmax(moved)))[0])))
+    ]
+    cause = (
+        "Cumulative curves that cross, in a group that lacks a level, often cause this: free fewer "
+        "terms, or merge sparse levels."
+        if problem.model.may_cross
+        else f"The data may be too sparse to estimate it. {_remedy(problem)}"
+    )
+    return ConvergenceError(
+        f"The fit did not converge in {solution.iterations[0]} steps; {farthest!r} had moved farthest. {cause}"
+    )

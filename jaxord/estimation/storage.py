@@ -1,0 +1,186 @@
+"""The saved form of an estimate: versioned JSON, with no pickle and no respondent's rows."""
+
+import json
+import os
+import tempfile
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxord.data.allowlist import refuse_unlisted
+from jaxord.data.coding import Coding, Column
+from jaxord.data.factors import Factor
+from jaxord.data.formula import Expression
+from jaxord.data.sample import Census
+from jaxord.data.variables import Variable
+from jaxord.engine.information import Bordered
+from jaxord.errors import DataError
+from jaxord.estimation.covariance import Implied, Known
+from jaxord.estimation.estimate import Draws, Estimate, Pooling
+from jaxord.estimation.model import Model
+from jaxord.families.catalogue import Spec
+from jaxord.families.choice import ChoiceSpec, Random
+from jaxord.families.protocol import Family
+
+FORMAT, VERSION = "jaxord model", 1
+_RECORDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        Bordered,
+        Census,
+        ChoiceSpec,
+        Coding,
+        Column,
+        Draws,
+        Expression,
+        Factor,
+        Known,
+        Pooling,
+        Random,
+        Spec,
+        Variable,
+    )
+}
+_FIELDS = (
+    "census",
+    "params",
+    "diverging",
+    "errors",
+    "df",
+    "loglik",
+    "iterations",
+    "largest_gradient",
+    "device",
+    "notes",
+    "steps",
+    "draws",
+    "pooling",
+    "recorded",
+)
+
+
+def _encode(value: Any) -> Any:
+    """JSON in which each record, array, tuple, dict and non-finite number is tagged as such."""
+    if type(value) in _RECORDS.values():
+        names = (
+            value._fields if isinstance(value, tuple) else [field.name for field in fields(value)]
+        )
+        return {
+            "record": type(value).__name__,
+            "fields": {name: _encode(getattr(value, name)) for name in names},
+        }
+    if isinstance(value, np.ndarray):
+        return {"array": value.tolist() if np.isfinite(value).all() else _encode(value.tolist())}
+    if isinstance(value, dict):
+        return {"dict": [[_encode(key), _encode(item)] for key, item in value.items()]}
+    if isinstance(value, tuple):
+        return {"tuple": [_encode(item) for item in value]}
+    if isinstance(value, list):
+        return [_encode(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return {"float": repr(value)} if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def _decode(value: Any) -> Any:
+    match value:
+        case {"record": name, "fields": given}:
+            return _RECORDS[name](**{key: _decode(item) for key, item in given.items()})
+        case {"array": items}:
+            return np.array(_decode(items))
+        case {"dict": pairs}:
+            return {_decode(key): _decode(item) for key, item in pairs}
+        case {"tuple": items}:
+            return tuple(map(_decode, items))
+        case {"float": text}:
+            return float(text)
+        case list():
+            return [_decode(item) for item in value]
+    return value
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """Replace `path` whole or not at all."""
+    target = Path(path).resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jaxord-") as folder:
+        with open(draft := Path(folder, "draft"), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+
+
+def save(found: Estimate, path: str | os.PathLike[str]) -> None:
+    model, covariance = found.model, found.covariance
+    for factor in model.coding.factors:
+        refuse_unlisted(factor.expression, "saved", factor.context)
+    content = {name: getattr(found, name) for name in _FIELDS} | {
+        "spec": replace(model.spec, custom=None),
+        "family": model.spec.custom and model.spec.custom.name,
+        "coding": model.coding,
+        "levels": model.levels,
+        "formula": model.formula,
+        "labels": model.layout.labels,
+        "covariance": covariance.information if isinstance(covariance, Implied) else covariance,
+    }
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        **{name: _encode(value) for name, value in content.items()},
+    }
+    write_atomically(path, json.dumps(document, allow_nan=False, ensure_ascii=False).encode())
+
+
+def load(path: str | os.PathLike[str], family: Family | None) -> Estimate:
+    damaged = f"{os.fspath(path)!r} is not a saved jaxord model, or is damaged"
+    try:
+        document = json.loads(Path(path).read_bytes())
+        if document["format"] != FORMAT:
+            raise DataError(f"{damaged}.")
+        if document["version"] > VERSION:
+            raise DataError(
+                f"{os.fspath(path)!r} has format version {document['version']}, from a newer jaxord. Upgrade to open it."
+            )
+        saved = {name: _decode(value) for name, value in document.items()}
+        if (saved["family"] is None) != (family is None):
+            raise DataError(
+                f"The file holds the user's family {saved['family']!r}, whose code is never saved. Pass it: jo.load(path, family=...)."
+                if family is None
+                else "The file holds a built-in model, so it takes no family=."
+            )
+        model = Model(
+            replace(saved["spec"], custom=family),
+            saved["coding"],
+            saved["levels"],
+            saved["formula"],
+        )
+        for factor in model.coding.factors:
+            refuse_unlisted(factor.expression, "loaded", factor.context)
+        if model.layout.labels != saved["labels"] or saved["params"].shape != (
+            len(saved["labels"]),
+        ):
+            raise DataError(f"{damaged}: its parameters are not its model's.")
+        covariance = saved["covariance"]
+        covariance = (
+            Implied(covariance, model.layout.report)
+            if isinstance(covariance, Bordered)
+            else covariance
+        )
+        return Estimate(
+            model=model, covariance=covariance, **{name: saved[name] for name in _FIELDS}
+        )
+    except DataError:
+        raise
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        IndexError,
+        SyntaxError,
+        RecursionError,
+    ) as error:
+        raise DataError(f"{damaged} ({type(error).__name__}: {error}).") from error
