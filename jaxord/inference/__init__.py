@@ -1,0 +1,1 @@
+"""Functions of an `Estimate`: tests, diagnostics, effects and resampling."""

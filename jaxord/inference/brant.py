@@ -1,0 +1,57 @@
+"""Brant's test of proportional odds: do the binary fits at the cutpoints share their slopes?"""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.model import Model
+from jaxord.inference.cutpoints import Cutpoints, fit_cutpoints, require_cumulative
+from jaxord.inference.departures import Unconstrained, departures, freed, parallel_terms
+
+
+def brant(fit: Fitted) -> pd.DataFrame:
+    """Brant's Wald test that the slopes are the same at every cutpoint.
+
+    The first row is the omnibus test, and there follows a row for each term that the fit holds
+    parallel. With a large sample every test rejects, so the size of each departure is given too.
+
+    Returns:
+        `statistic`, `df` and `p_value`; `ratio_low` and `ratio_high`, the range of the term's ratio
+        across cutpoints (for a factor, of the level where it is widest); and `probability_shift`,
+        how far freeing the term moves a level's probability, on average over the rows.
+    """
+    found = fit.estimate
+    require_cumulative(found, "brant")
+    terms = parallel_terms(found, "brant")
+    return departures(found, unconstrained(found, fit_cutpoints(found, "brant")), terms)
+
+
+def generalized(found: Estimate) -> Model:
+    model = freed(found.model)
+    return replace(model, spec=replace(model.spec, thresholds="flexible"))
+
+
+def in_generalized_order(model: Model, fits: Cutpoints) -> tuple[np.ndarray, np.ndarray]:
+    """For each parameter of the generalized model, its place among the binary fits' and its sign."""
+    columns = [parameter.column for parameter in fits.problem.model.layout.parameters]
+    place = [p.equation * len(columns) + columns.index(p.column) for p in model.layout.parameters]
+    return np.array(place), np.array([1 if p.column else -1 for p in model.layout.parameters])
+
+
+def unconstrained(found: Estimate, fits: Cutpoints) -> Unconstrained:
+    """The binary fits, read as estimates of the generalized model."""
+    model, sampling = generalized(found), fits.problem.sampling
+    place, sign = in_generalized_order(model, fits)
+
+    def reordered(covariance: np.ndarray) -> np.ndarray:
+        return np.asarray(covariance[np.ix_(place, place)] * np.outer(sign, sign))
+
+    naive = cache(lambda: reordered(fits.naive_covariance()))
+    covariance = reordered(fits.design_covariance()) if sampling else naive()
+    params, diverging = (values.ravel()[place] * sign for values in (fits.params, fits.diverging))
+    return Unconstrained(
+        model, params, diverging, covariance, naive, sampling.df if sampling else None
+    )

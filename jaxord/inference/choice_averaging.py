@@ -1,0 +1,150 @@
+"""Probabilities in a choice model: for each row of long data, and totalled over cases."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.cases import Cases, find_cases, whole_cases
+from jaxord.data.screening import complete_rows
+from jaxord.data.source import Source
+from jaxord.errors import DataError
+from jaxord.estimation.choice import LongRows, long_matrix, on_cases
+from jaxord.estimation.estimate import Estimate
+from jaxord.families.choice import ChoiceSpec, alternative_probabilities, place_probabilities
+from jaxord.inference.averaging import Averager, Scenario, Totals, with_values
+
+
+def choice_spec(found: Estimate, purpose: str) -> ChoiceSpec:
+    if found.model.spec.choice is None:
+        raise found.refuse(purpose, "it concerns jo.choice.")
+    return found.model.spec.choice
+
+
+def complete_cases(
+    found: Estimate, source: Source, extra: tuple[str, ...] = ()
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """New long data's rows in cases with nothing missing, and their mask."""
+    spec = choice_spec(found, "This")
+    frame = source.frame([spec.case, spec.alternative, *found.model.coding.variables, *extra])
+    keep = whole_cases(frame[spec.case], complete_rows(frame), np.ones(len(frame), bool))
+    if not keep.any():
+        raise DataError("The data has no case without missing values.")
+    return frame[keep], keep
+
+
+def long_rows(found: Estimate, frame: pd.DataFrame, cases: Cases | None = None) -> LongRows:
+    coding, spec = found.model.coding, choice_spec(found, "This")
+    values = coding.values(frame)
+    alternative = values[-1][0]
+    cases = cases or find_cases(frame[spec.case], alternative, found.model.levels)
+    return LongRows(
+        long_matrix(coding, values, len(frame)), cases, alternative, np.zeros(len(frame), bool)
+    )
+
+
+def predict_choices(found: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.Series:
+    """Probabilities or utilities for each row, on the input's index; or the likeliest by case."""
+    if data is None:
+        sample = found.rows("predict() without data").problem.sample
+        source, frame, keep = sample.source, sample.frame, sample.used
+    else:
+        frame, keep = complete_cases(found, source := Source(data))
+    rows, model = long_rows(found, frame), found.model
+    count, values = len(rows.cases.ids), np.full(len(keep), np.nan)
+    if kind == "linear":
+        if any(one.distribution == "lognormal" for one in choice_spec(found, "This").random):
+            raise found.refuse('kind="linear"', "a lognormal coefficient does not enter linearly.")
+        weights = {
+            p.column: value
+            for p, value in zip(model.layout.parameters, found.params, strict=True)
+            if p.column
+        }
+        weights |= {} if model.coding.offset is None else {model.coding.offset: 1.0}
+        values[keep] = sum(
+            w * (rows.x[k] + model.coding.columns[k].centre) for k, w in weights.items()
+        )
+    else:
+        by_place = on_cases(
+            model, place_probabilities, rows, np.arange(count), np.ones(count), found.placement
+        ).each(found.full)
+        values[keep] = by_place[rows.cases.case, rows.cases.place]
+    if kind == "level":
+        best = pd.Series(values[keep]).groupby(rows.cases.case).idxmax().to_numpy()
+        return pd.Series(
+            pd.Categorical.from_codes(rows.alternative[best], list(model.levels)),
+            rows.cases.ids,
+            name=found.census.outcome,
+        )
+    return pd.Series(
+        values, source.data.index if isinstance(source.data, pd.DataFrame) else None, name=kind
+    )
+
+
+class CaseAverager(Averager):
+    """`frame` is long, and `weights` has one value for each of its cases, in order of their names."""
+
+    def __init__(
+        self, found: Estimate, frame: pd.DataFrame, weights: np.ndarray, draws: bool
+    ) -> None:
+        super().__init__(found, frame, weights, draws)
+        self.rows = long_rows(found, frame)
+
+    @classmethod
+    def by_group(
+        cls, found: Estimate, group: np.ndarray | None, draws: bool
+    ) -> Iterator[tuple[int, Averager]]:
+        problem: Any = found.rows("This").problem
+        sample, cases = problem.sample, problem.rows.cases
+        group = np.zeros(len(sample.frame), int) if group is None else group
+        if (group != group[cases.first_rows][cases.case]).any():
+            raise DataError("by= must be the same in all the rows of a case.")
+        for k in np.unique(group[group >= 0]):
+            yield (
+                int(k),
+                cls(
+                    found,
+                    sample.frame[group == k],
+                    sample.weights[group[cases.first_rows] == k],
+                    draws,
+                ),
+            )
+
+    def moving(self, scenario: Scenario) -> np.ndarray | float:
+        return (
+            1.0 if scenario.alternative is None else self.rows.alternative == scenario.alternative
+        )
+
+    def per_unit(self, values: np.ndarray) -> np.ndarray:
+        """A case counts if all its rows do, and moves as far as the row that moves farthest."""
+        by_case = pd.Series(values).groupby(self.rows.cases.case)
+        return np.asarray(by_case.all() if values.dtype == bool else by_case.max())
+
+    def totals(self, scenario: Scenario) -> Totals:
+        if scenario.alternative is None or scenario.variable is not None:
+            return super().totals(scenario)
+        name, value = list(scenario.at.items())[-1]  # the factor that is set for one alternative
+        column = (
+            self.frame[name]
+            .astype(object)
+            .mask(self.rows.alternative == scenario.alternative, value)
+        )
+        return self.recoded_totals({**scenario.at, name: column.infer_objects()}, self.weights)
+
+    def recoded_totals(self, at: Mapping[str, Any], weights: np.ndarray) -> Totals:
+        rows = (
+            long_rows(self.found, with_values(self.frame, at), self.rows.cases) if at else self.rows
+        )
+        rows = replace(rows, alternative=self.rows.alternative)
+        shares = on_cases(
+            self.found.model,
+            alternative_probabilities,
+            rows,
+            np.arange(len(weights)),
+            weights,
+            self.found.placement,
+        )
+        values, jacobians = zip(*map(shares.totals, self.params), strict=True)
+        return Totals(np.array(values), jacobians[0], weights.sum(keepdims=True))

@@ -1,0 +1,210 @@
+"""The binary fits of Y > k at every cutpoint, solved as one batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+from scipy.linalg import block_diag
+
+from jaxord.engine.derivatives import cross_product, row_derivatives
+from jaxord.engine.newton import Status, maximise
+from jaxord.engine.rows import RowLikelihood
+from jaxord.engine.slots import Inputs, RowModel
+from jaxord.errors import ConvergenceError
+from jaxord.estimation.covariance import carried, inverse
+from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.fitting import estimate
+from jaxord.estimation.layout import cutpoint_names
+from jaxord.estimation.model import MOST_LEVELS, Model
+from jaxord.estimation.problem import Problem
+from jaxord.families.catalogue import Spec
+from jaxord.families.protocol import MAIN
+from jaxord.inference.coefficients import exponentiated, wald_table
+
+
+@dataclass(frozen=True)
+class Cutpoints:
+    """Arrays have a row per cutpoint; `naive` is each fit's own model-based covariance."""
+
+    problem: Problem
+    likelihood: RowLikelihood
+    free: np.ndarray
+    diverging: np.ndarray
+    naive: np.ndarray
+
+    @property
+    def params(self) -> np.ndarray:
+        return np.asarray(self.free @ self.problem.model.layout.report.T)
+
+    def naive_covariance(self) -> np.ndarray:
+        """Brant's joint covariance of all the fits' parameters, cutpoint by cutpoint."""
+        return np.asarray(joint_covariances(self.problem, self.free[None], self.naive[None])[0])
+
+    def design_covariance(self) -> np.ndarray:
+        """The joint covariance under the fit's design, from the stacked scores."""
+        problem, layout = self.problem, self.problem.model.layout
+        assert problem.sampling is not None
+        scores = self.likelihood.scores(self.free @ layout.basis.T + layout.fixed)
+        meat = problem.sampling.variance(scores, problem.sample.weights, problem.total)
+        return carried(meat, block_diag(*(naive @ layout.expand.T for naive in self.naive)))
+
+
+def joint_covariances(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np.ndarray:
+    """For each of several sets of cutpoint fits, given as sets × cutpoints × …, their joint covariance."""
+    layout, (sets, count, size) = binary.model.layout, free.shape
+    full, each = layout.full(free @ layout.report.T), 1 if sets == 1 else 16
+    rows: Any = binary.likelihood
+    pieces = rows.sum_each(
+        _score_covariances, list(np.resize(full, (-(-sets // each), each, *full.shape[1:])))
+    )[:sets]
+    effects, (k, m) = naive @ (layout.expand @ np.eye(size)).T, np.triu_indices(count)
+    blocks = np.empty((sets, count, count, size, size))
+    blocks[:, k, m] = effects[:, k] @ pieces @ effects[:, m].swapaxes(2, 3)
+    blocks[:, m, k] = blocks[:, k, m].swapaxes(2, 3)
+    return blocks.swapaxes(2, 3).reshape(sets, count * size, -1)
+
+
+def _score_covariances(
+    model: RowModel, sets: Array, inputs: Inputs, y: Array, weights: Array
+) -> Array:
+    """For cutpoints k ≤ m, the indicators Y > k and Y > m have covariance P(Y > m) P(Y ≤ k)."""
+
+    def one_set(params: Array) -> Array:
+        ones, (k, m) = jnp.ones(weights.shape), np.triu_indices(len(params))
+        (below, (down,), _), (above, (up,), _) = (
+            row_derivatives(model, params, inputs, jnp.full_like(y, side), ones, 1)
+            for side in (0, 1)
+        )
+        return (weights * (up - down) * jnp.exp(below))[k] * ((up - down) * jnp.exp(above))[m]
+
+    return cross_product(jax.vmap(one_set)(sets), inputs[0], inputs[0])
+
+
+def require_cumulative(found: Estimate, purpose: str) -> None:
+    spec = found.model.spec
+    if spec.name != "ordinal":
+        raise found.refuse(
+            purpose,
+            "it concerns the cumulative model, jo.ordinal. See jo.parallel_tests and jo.binary_fits.",
+        )
+    if spec.scaled:
+        raise found.refuse(
+            purpose, "a binary fit cannot tell scale from location. See jo.parallel_tests."
+        )
+    if len(found.model.levels) > MOST_LEVELS:
+        raise found.refuse(
+            purpose, f"it takes at most {MOST_LEVELS} levels. Group them with jo.recode."
+        )
+    found.require_plain_likelihood(purpose)
+    found.require_rows_as_units(purpose)
+
+
+def binary_problem(whole: Problem, columns: Sequence[int] | None = None) -> Problem:
+    """The binary model on the same matrix. Its outcomes are still to be set."""
+    model = whole.model
+    coding = model.coding.keeping(
+        {MAIN: model.coding.formulas[MAIN] if columns is None else columns}
+    )
+    return whole.with_model(Model(Spec("binary", model.spec.link), coding, (0, 1), model.formula))
+
+
+def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None = None) -> Cutpoints:
+    """The binary fits on the main formula's columns, or on some of them."""
+    require_cumulative(found, purpose)
+    whole, model = found.rows(purpose).problem, found.model
+    problem = binary_problem(whole, columns)
+    layout, count = problem.model.layout, len(model.levels) - 1
+    outcomes = (whole.sample.y > np.arange(count, dtype=np.int32)[:, None]).view(np.int8)
+    likelihood = replace(
+        problem.model.on(whole.matrices.whole, None, whole.sample.weights), y=outcomes, batch=count
+    )
+    below = np.cumsum(whole.shares)[:-1]
+    cold = np.array(
+        [layout.free(layout.cold_start(np.array([share, 1 - share]))) for share in below]
+    )
+    usable = columns is None and not found.diverging.any()
+    start = layout.free(_as_cutpoints(found, layout.labels)) if usable else cold
+    solution = maximise(problem.objective(likelihood), np.stack([start, cold]))
+    free, diverging = solution.params, np.zeros((count, len(layout.parameters)), int)
+    naive = np.array(
+        [
+            carried(inverse(solution.information.take(np.array([k]))), layout.report)
+            for k in range(count)
+        ]
+    )
+    for k in np.flatnonzero(solution.status != Status.CONVERGED):
+        alone = whole.with_model(
+            problem.model, whole.sample.recoded(outcomes[k].astype(np.int32), (0, 1))
+        )
+        try:
+            one = estimate(replace(alone, sampling=None))
+        except ConvergenceError as error:
+            raise ConvergenceError(
+                f"At the cutpoint {cutpoint_names(model.levels)[k]}: {error}"
+            ) from None
+        free[k], diverging[k], naive[k] = (
+            one.rows(purpose).free,
+            one.diverging,
+            one.covariance.matrix,
+        )
+    return Cutpoints(problem, likelihood, free, diverging, naive)
+
+
+def _as_cutpoints(found: Estimate, labels: list[str]) -> np.ndarray:
+    """The cumulative fit's parameters, as those of the binary fits that it implies."""
+    table = np.zeros((len(found.model.levels) - 1, len(labels)))
+    for parameter, value in zip(found.model.layout.parameters, found.params, strict=True):
+        rows = slice(None) if parameter.level is None else parameter.equation
+        if parameter.column:
+            table[rows, labels.index(parameter.term)] = value
+        else:
+            table[rows, 0] = -value
+    return table
+
+
+def cutpoint_fits(
+    fit: Fitted, adjusted: bool = True, exponentiate: bool = False, conf_level: float = 0.95
+) -> pd.DataFrame:
+    """The binary fits of Y > k at each cutpoint, as a tidy table.
+
+    Args:
+        fit: A fit from `jo.ordinal`. Its link, rows, weights and design are used.
+        adjusted: If false, each term is fitted alone, and intercepts are left out.
+        exponentiate: Give odds ratios or hazard ratios.
+        conf_level: The intervals' coverage.
+    """
+    found = fit.estimate
+    groups = (
+        [None]
+        if adjusted or not found.model.coding.terms()
+        else list(found.model.coding.terms().values())
+    )
+    tables = [
+        _table(found, fit_cutpoints(found, "cutpoint_fits", columns), conf_level)
+        for columns in groups
+    ]
+    table = pd.concat(tables, ignore_index=True)
+    table = table if adjusted else table[table.kind == "coefficient"].reset_index(drop=True)
+    return exponentiated(found, table) if exponentiate else table
+
+
+def _table(found: Estimate, fits: Cutpoints, conf_level: float) -> pd.DataFrame:
+    sampling, parameters = fits.problem.sampling, fits.problem.model.layout.parameters
+    variances = np.diag(fits.design_covariance()) if sampling else np.einsum("kii->ki", fits.naive)
+    finite = fits.diverging == 0
+    errors = np.sqrt(np.where(finite, variances.reshape(finite.shape), np.nan))
+    values = np.where(finite, fits.params, np.copysign(np.inf, fits.diverging))
+    names = [
+        (p.kind, cut, p.variable, p.term)
+        for p in parameters
+        for cut in cutpoint_names(found.model.levels)
+    ]
+    numbers = wald_table(values.T.ravel(), errors.T.ravel(), sampling and sampling.df, conf_level)
+    return pd.concat(
+        [pd.DataFrame(names, columns=["kind", "level", "variable", "term"]), numbers], axis=1
+    )

@@ -1,0 +1,257 @@
+"""Goodness of fit: observed against expected counts, in groups of rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from jaxord.data.coding import Column
+from jaxord.data.factors import Factor
+from jaxord.data.formula import Expression
+from jaxord.data.sampling import add_by_group
+from jaxord.errors import ConvergenceError, DataError
+from jaxord.estimation.aliasing import without_aliased
+from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.fitting import estimate
+from jaxord.estimation.matrices import sample_matrices
+from jaxord.estimation.model import MOST_LEVELS
+from jaxord.estimation.problem import pose_rows
+from jaxord.estimation.starts import carried_over
+from jaxord.families.protocol import MAIN
+from jaxord.inference.averaging import Scenario
+from jaxord.inference.margins import average
+from jaxord.inference.nested import ratio_test
+from jaxord.inference.predict import probabilities
+from jaxord.inference.results import UNTESTED, Test, chi2_test, test_table
+from jaxord.inference.wald import rao_scott, selector
+
+_PURPOSE = "goodness_of_fit"
+GROUPINGS = ("hosmer_lemeshow", "pulkstenis_robinson", "patterns")
+ROWS_PER_PATTERN = 5
+_MOST_DESIGN_CELLS = 400
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Each row's level, weight and probabilities, and the score by which rows are grouped."""
+
+    found: Estimate
+    frame: pd.DataFrame
+    y: np.ndarray
+    weights: np.ndarray
+    p: np.ndarray
+    score: np.ndarray
+
+    def table(self, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The observed and expected counts, groups × levels."""
+        shape = (int(group.max()) + 1, self.p.shape[1])
+        observed = np.bincount(group * shape[1] + self.y, self.weights, shape[0] * shape[1])
+        expected = np.zeros(shape)
+        add_by_group(expected, group, self.p * self.weights[:, None])
+        return observed.reshape(shape), expected
+
+
+def _rows(found: Estimate, purpose: str) -> _Rows:
+    found.require_rows_as_units(purpose)
+    model, sample = found.model, found.rows(purpose).problem.sample
+    if len(model.levels) > MOST_LEVELS:
+        raise found.refuse(purpose, f"it takes at most {MOST_LEVELS} levels. See jo.residuals.")
+    frame, p = sample.in_memory(purpose), probabilities(found)
+    if np.isnan(p).any():
+        raise found.refuse(purpose, "its curves cross, so some rows have no probabilities.")
+    score = p @ np.arange(p.shape[1]) if model.family.ordered else 1 - p[:, model.spec.reference]
+    return _Rows(found, frame, sample.y, sample.weights, p, np.round(score, 11))
+
+
+def _by_score(rows: _Rows, groups: int) -> np.ndarray:
+    """Groups of about equal weight, in order of score. Rows that tie stay together."""
+    if groups < 3:
+        raise DataError(f"groups must be at least 3; got {groups!r}.")
+    values, position = np.unique(rows.score, return_inverse=True)
+    below = np.cumsum(np.bincount(position, rows.weights))
+    edges = np.unique(np.searchsorted(below, below[-1] * np.arange(1, groups) / groups - 1e-9))
+    return np.asarray(np.searchsorted(edges, np.arange(len(values)))[position])
+
+
+def _patterns(rows: _Rows, names: list[str]) -> np.ndarray:
+    group = np.zeros(len(rows.y), np.int64)
+    for name in names:
+        codes, values = pd.factorize(rows.frame[name])
+        group = pd.factorize(group * len(values) + codes)[0]
+        if (group.max() + 1) * ROWS_PER_PATTERN > rows.weights.sum():
+            break
+    return group
+
+
+def _categorical(rows: _Rows) -> list[str]:
+    variables = rows.found.model.coding.variables
+    return [
+        name for name, one in variables.items() if one.levels is not None or len(one.codes) == 2
+    ]
+
+
+def _grouping(rows: _Rows, name: str, groups: int) -> np.ndarray | str:
+    """Each row's group, or why there is no such grouping."""
+    if name == "hosmer_lemeshow":
+        group = _by_score(rows, groups)
+        return group if group.max() >= 2 else "the rows have fewer than three different predictions"
+    everything, categorical = list(rows.found.model.coding.variables), _categorical(rows)
+    if name == "pulkstenis_robinson" and not (
+        rows.found.model.family.ordered and 0 < len(categorical) < len(everything)
+    ):
+        return "it needs an ordered outcome, and both categorical and continuous predictors"
+    group = _patterns(rows, everything if name == "patterns" else categorical)
+    if (group.max() + 1) * ROWS_PER_PATTERN * (1 if name == "patterns" else 2) > rows.weights.sum():
+        return f"there are fewer than {ROWS_PER_PATTERN} observations to a pattern of predictors"
+    if name == "patterns":
+        return group
+    order = np.lexsort((rows.score, group))
+    totals, below = np.bincount(group, rows.weights), np.cumsum(rows.weights[order])
+    median = rows.score[order[np.searchsorted(below, np.cumsum(totals) - totals / 2 - 1e-9)]]
+    return np.asarray(np.unique(2 * group + (rows.score > median[group]), return_inverse=True)[1])
+
+
+def goodness_of_fit(fit: Fitted, groups: int = 10) -> pd.DataFrame:
+    """Tests of observed against expected counts. `jo.observed_expected` gives their tables.
+
+    The rows are `hosmer_lemeshow` (Fagerland and Hosmer's forms), `lipsitz`,
+    `pulkstenis_robinson` and its `_deviance`, and `pearson` and `deviance` where patterns of
+    predictors repeat. A test that does not apply is left out, with a note that says why. Under a
+    design the χ² tests have the Rao-Scott correction, and the deviance tests are left out.
+
+    Args:
+        fit: Any fit of independent rows.
+        groups: How many groups Hosmer-Lemeshow and Lipsitz form from the predictions.
+    """
+    found = fit.estimate
+    rows, model, sampled = (
+        _rows(found, _PURPOSE),
+        found.model,
+        found.rows(_PURPOSE).problem.sampling,
+    )
+    tests, notes, steps = {}, [], len(model.levels) - 1
+    for name in GROUPINGS:
+        shown = "pearson" if name == "patterns" else name
+        if isinstance(group := _grouping(rows, name, groups), str):
+            notes.append(f"No {shown} test: {group}.")
+            continue
+        observed, expected = rows.table(group)
+        dummies = sum(
+            model.coding.variables_of(k) <= set(_categorical(rows))
+            for k in model.coding.formulas[MAIN]
+        )
+        df = {
+            "hosmer_lemeshow": (len(observed) - 2) * steps + (steps - 1) * model.family.ordered,
+            "pulkstenis_robinson": (len(observed) - 1) * steps - dummies - 1,
+            "patterns": len(observed) * steps - model.layout.size,
+        }[name]
+        if df < 1 or (sampled and observed.size > _MOST_DESIGN_CELLS):
+            notes.append(
+                f"No {shown} test: "
+                + (
+                    "it has no degrees of freedom."
+                    if df < 1
+                    else "it has too many cells for a design."
+                )
+            )
+            continue
+        pearson = ((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum()
+        tests[shown] = (
+            _under_design(rows, group, pearson, expected) if sampled else chi2_test(pearson, df)
+        )
+        if name == "hosmer_lemeshow" and not model.spec.firth and (model.family.ordered or sampled):
+            tests["lipsitz"] = _lipsitz(rows, group)
+        elif name != "hosmer_lemeshow" and not sampled:
+            deviance = 2 * (xlogy(observed, observed) - xlogy(observed, expected)).sum()
+            tests["deviance" if name == "patterns" else f"{name}_deviance"] = chi2_test(
+                deviance, df
+            )
+        if (share := (expected < 5).mean()) > 0.2:
+            notes.append(
+                f"{shown}: {share:.0%} of the expected counts are below 5, so its p-value is rough."
+            )
+    if sampled:
+        notes.append("The deviance tests have no design-based, cluster or robust form.")
+    return test_table(tests, notes)
+
+
+def _under_design(rows: _Rows, group: np.ndarray, pearson: float, expected: np.ndarray) -> Test:
+    """The Rao-Scott correction, from the variance of the cells' residuals with the fit allowed for."""
+    found, levels = rows.found, rows.p.shape[1]
+    optimum = found.rows(_PURPOSE)
+    means = average(found, _PURPOSE, [Scenario()], len(expected), group, draws=False)
+    slopes = np.vstack(
+        [row[0].jacobian * total for row, total in zip(means, expected.sum(1), strict=True)]
+    )
+
+    def residuals(units: slice, influence: np.ndarray) -> tuple[slice, np.ndarray]:
+        cells = np.zeros((len(influence), len(expected), levels))
+        cells[np.arange(len(cells)), group[units]] = np.eye(levels)[rows.y[units]] - rows.p[units]
+        return units, cells.reshape(len(cells), -1) - influence @ slopes.T
+
+    covariance = optimum.variance(residuals(*piece) for piece in optimum.influences())
+    return rao_scott(pearson, covariance, np.diag(expected.ravel() + 1e-12), found.df)
+
+
+def _lipsitz(rows: _Rows, group: np.ndarray) -> Test:
+    """The likelihood ratio for adding an indicator of each group to the model."""
+    found = rows.found
+    problem, coding = found.rows(_PURPOSE).problem, found.model.coding
+    name, count = "score group", int(group.max())
+    factor = Factor(Expression(name, "_0", (name,)), (), tuple(range(count + 1)))
+    added = [Column(f"{name} {k}", name, ((len(coding.factors), k, False),)) for k in range(count)]
+    positions = tuple(range(len(coding.columns), len(coding.columns) + count))
+    wider = replace(coding, factors=(*coding.factors, factor), columns=(*coding.columns, *added))
+    wider = wider.keeping({**coding.formulas, MAIN: coding.formulas[MAIN] + positions})
+    matrices = sample_matrices(
+        problem.sample, wider, [*coding.values(rows.frame), [group]], found.placement
+    )
+    model = replace(found.model, coding=without_aliased(wider, matrices)[0])
+    start = (
+        None
+        if found.diverging.any()
+        else carried_over(found.params, found.model.layout, model.layout)
+    )
+    try:
+        large = estimate(pose_rows(model, problem.sample, matrices), start)
+    except ConvergenceError:
+        return UNTESTED
+    constraints = selector(model.layout.where(variable=name), len(large.params))
+    return ratio_test(large, found.loglik, constraints) if len(constraints) else UNTESTED
+
+
+def observed_expected(
+    fit: Fitted, grouping: str = "hosmer_lemeshow", groups: int = 10
+) -> pd.DataFrame:
+    """The table behind a goodness-of-fit test: `observed` and `expected`, by `group` and `level`.
+
+    Args:
+        fit: Any fit of independent rows.
+        grouping: `"hosmer_lemeshow"` (Lipsitz's too), `"pulkstenis_robinson"` or `"patterns"`.
+        groups: How many groups Hosmer-Lemeshow forms.
+    """
+    if grouping not in GROUPINGS:
+        raise DataError(
+            f"grouping must be one of {', '.join(map(repr, GROUPINGS))}; got {grouping!r}."
+        )
+    rows = _rows(fit.estimate, "observed_expected")
+    group = (
+        _by_score(rows, groups)
+        if grouping == "hosmer_lemeshow"
+        else _grouping(rows, grouping, groups)
+    )
+    if isinstance(group, str):
+        raise fit.estimate.refuse(f"grouping={grouping!r}", f"{group}.")
+    (observed, expected), levels = rows.table(group), fit.estimate.model.levels
+    shown = {"hosmer_lemeshow": [], "pulkstenis_robinson": _categorical(rows)}.get(
+        grouping, list(fit.estimate.model.coding.variables)
+    )
+    examples = rows.frame.iloc[np.unique(group, return_index=True)[1].repeat(len(levels))][shown]
+    counts = {
+        "level": list(levels) * len(observed),
+        "observed": observed.ravel(),
+        "expected": expected.ravel(),
+    }
+    numbers = pd.DataFrame({"group": np.arange(1, len(observed) + 1).repeat(len(levels))})
+    return pd.concat([numbers, examples.reset_index(drop=True), pd.DataFrame(counts)], axis=1)

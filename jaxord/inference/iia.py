@@ -1,0 +1,143 @@
+"""Tests of the independence of irrelevant alternatives: do the slopes change when a level is left out?"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.sampling import independent, side_by_side
+from jaxord.errors import ConvergenceError, DataError
+from jaxord.estimation.covariance import carried
+from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.fitting import estimate
+from jaxord.estimation.problem import Problem
+from jaxord.inference.distributions import chi2_p
+from jaxord.inference.results import UNTESTED, Test, chi2_test, test_table
+from jaxord.inference.wald import wald
+
+_PURPOSE = "iia_tests"
+TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
+CAUTION = (
+    "These tests often disagree with each other, and IIA seldom matters for an ordered outcome. A "
+    "negative Hausman-McFadden statistic has no p-value; the generalized test cannot go negative."
+)
+
+
+def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
+    """The Hausman-McFadden, Small-Hsiao and generalized Hausman tests, for each omitted level.
+
+    Args:
+        fit: A multinomial or conditional logit fit, with at least three levels.
+        seed: For Small-Hsiao's random split of the sample.
+
+    Returns:
+        A frame indexed by `test` and `omitted`.
+    """
+    found, spec = fit.estimate, fit.estimate.model.spec
+    if spec.name != "multinomial" and not (spec.choice and spec.choice.is_conditional):
+        raise found.refuse(_PURPOSE, "only multinomial and conditional logit assume IIA.")
+    if len(found.model.levels) < 3 or not found.model.coding.predictors():
+        raise found.refuse(_PURPOSE, "it needs at least three levels and a predictor.")
+    if found.diverging.any():
+        raise found.refuse(_PURPOSE, "some estimates are infinite.")
+    found.require_plain_likelihood(_PURPOSE)
+    problem = found.rows(_PURPOSE).problem
+    notes, halves = [CAUTION], None
+    if problem.sampling is not None:
+        notes.append(
+            "hausman_mcfadden and small_hsiao have no design-based, cluster or robust form."
+        )
+    else:
+        halves = _halves(problem, seed)
+    tests = {}
+    for omitted, level in enumerate(found.model.levels):
+        try:
+            results = _tests_without(found, omitted, halves)
+        except (ConvergenceError, DataError) as error:
+            results = (UNTESTED,) * 3
+            notes.append(f"Without {level!r}: {error}")
+        tests |= {(name, level): test for name, test in zip(TESTS, results, strict=True)}
+    table = test_table(
+        {key: tests[key] for key in sorted(tests, key=lambda key: TESTS.index(key[0]))}, notes
+    )
+    table.index.names = ["test", "omitted"]
+    return table
+
+
+def _finite(problem: Problem) -> Estimate:
+    found = estimate(replace(problem, sampling=None))
+    if found.diverging.any():
+        raise ConvergenceError("some estimates are infinite, so there is no test.")
+    return found
+
+
+def _halves(problem: Problem, seed: int | None) -> tuple[Problem, np.ndarray] | None:
+    """Half B of the sample, and the blend of the estimates from halves A and B."""
+    weights = problem.likelihood.weights[0]
+    first = np.random.default_rng(seed).binomial(weights.astype(np.int64), 0.5).astype(float)
+    a, b = problem.reweighted(first), problem.reweighted(weights - first)
+    try:
+        return b, _finite(a).params / np.sqrt(2) + _finite(b).params * (1 - 1 / np.sqrt(2))
+    except ConvergenceError:
+        return None
+
+
+def _tests_without(
+    found: Estimate, omitted: int, halves: tuple[Problem, np.ndarray] | None
+) -> tuple[Test, Test, Test]:
+    whole = found.rows(_PURPOSE)
+    problem = whole.problem
+    restricted = _finite(problem.without_level(omitted))
+    part, shared = (
+        restricted.rows(_PURPOSE),
+        _shared_parameters(found, restricted, found.model.levels[omitted]),
+    )
+    gap = restricted.params - shared @ found.params
+    naive = restricted.covariance.matrix - carried(whole.naive.matrix, shared)
+    kept = part.problem.likelihood.weights[0] > 0
+    differences = (
+        (units, own * kept[units, None] - full @ shared.T)
+        for units, own, full in side_by_side(part.influences(), whole.influences())
+    )
+    sampling = problem.sampling or independent(len(kept), found.census.nobs, weighted=False)
+    covariance = sampling.variance(differences, problem.likelihood.weights[0], problem.total)
+    generalized = wald(gap, covariance, sampling.df, lambda: restricted.covariance.matrix)
+    if problem.sampling is not None:
+        return UNTESTED, UNTESTED, generalized
+    unit = 1 / np.sqrt(restricted.covariance.variances())
+    statistic = float(
+        gap * unit @ np.linalg.lstsq(naive * np.outer(unit, unit), gap * unit, rcond=1e-12)[0]
+    )
+    hausman = Test(
+        statistic, len(gap), float(chi2_p(statistic, len(gap))) if statistic >= 0 else np.nan
+    )
+    return hausman, _small_hsiao(halves, omitted, shared) if halves else UNTESTED, generalized
+
+
+def _small_hsiao(halves: tuple[Problem, np.ndarray], omitted: int, shared: np.ndarray) -> Test:
+    problem = halves[0].without_level(omitted)
+    try:
+        best = _finite(problem)
+    except ConvergenceError:
+        return UNTESTED
+    if len(best.params) != len(shared):
+        return UNTESTED
+    at_blend = problem.likelihood(
+        problem.model.layout.full(shared @ halves[1])[None], np.zeros(1, int), 2
+    ).value[0]
+    return chi2_test(2 * (best.loglik - at_blend), len(shared))
+
+
+def _shared_parameters(found: Estimate, restricted: Estimate, omitted: object) -> np.ndarray:
+    """The restricted model's parameters as contrasts of the full model's, whatever their references."""
+    position = {(p.level, p.term): k for k, p in enumerate(found.model.layout.parameters)}
+    rows = np.zeros((len(restricted.params), len(found.params)))
+    own = {(p.level, p.term) for p in restricted.model.layout.parameters}
+    for row, p in zip(rows, restricted.model.layout.parameters, strict=True):
+        reference = next(
+            one for one in found.model.levels if one != omitted and (one, p.term) not in own
+        )
+        for level, sign in [(p.level, 1)] + [(reference, -1)] * (p.level is not None):
+            if (level, p.term) in position:
+                row[position[level, p.term]] = sign
+    return rows

@@ -1,0 +1,176 @@
+"""Whether one model is a special case of another, and under which constraints."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxord.errors import DataError
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.model import MOST_LEVELS
+from jaxord.inference.wald import independent_rows, selector
+
+_LOG_ODDS = ("multinomial", "adjacent_category", "stereotype")
+_GLIMPSE_ROWS = 50_000
+
+
+def require_same_rows(fits: list[Estimate], purpose: str) -> None:
+    first = fits[0]
+    for other in fits[1:]:
+        same = first.census.used == other.census.used and first.census.nobs == other.census.nobs
+        if same and first.optimum and other.optimum:
+            a, b = first.optimum.problem.sample, other.optimum.problem.sample
+            same = len(a.used) != len(b.used) or np.array_equal(a.used, b.used)
+            if same and not (
+                np.allclose(a.weights, b.weights) and first.weighted == other.weighted
+            ):
+                raise DataError(f"{purpose} needs fits with the same weights.")
+        if not same:
+            raise DataError(
+                f"{purpose} needs fits to the same rows, and these use {first.census.used:,} and "
+                f"{other.census.used:,}, or different ones. Refit with subset=fit.used, taking the "
+                "fit that has fewer."
+            )
+        if not _same_outcome(first, other):
+            raise DataError(f"{purpose} needs fits of the same outcome with the same levels.")
+
+
+def _same_outcome(a: Estimate, b: Estimate) -> bool:
+    if sorted(a.census.counts) != sorted(b.census.counts):
+        return False
+    if not (a.optimum and b.optimum):
+        return True
+    y, other = a.optimum.problem.sample.y, b.optimum.problem.sample.y
+    relabelled = np.zeros(len(a.model.levels), int)
+    relabelled[y] = other
+    return bool((relabelled[y] == other).all())
+
+
+def constraints_within(small: Estimate, large: Estimate) -> np.ndarray:
+    """Rows L such that fixing L @ params turns `large` into `small`."""
+    rows = None
+    if small.model.layout.size < large.model.layout.size and _offset(small) == _offset(large):
+        rows = _by_label(small, large)
+        rows = _by_span(small, large) if rows is None else rows
+    if rows is None:
+        raise DataError(
+            f"The models are not nested: {small.model.family.name}, {small.model.formula!r}, is not a "
+            f"special case of {large.model.family.name}, {large.model.formula!r}. Use jo.compare "
+            "for AIC and BIC, or jo.parallel_tests for a cumulative model against the multinomial."
+        )
+    return rows
+
+
+def _offset(found: Estimate) -> str | None:
+    coding = found.model.coding
+    return None if coding.offset is None else coding.columns[coding.offset].name
+
+
+def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
+    """The usual case, in which the larger model only has further parameters."""
+    a, b, labels = small.model.spec, large.model.spec, set(small.model.layout.labels)
+    if (a.name, b.name) == ("adjacent_category", "stereotype"):  # evenly spaced scores
+        labels = {
+            p.label if p.column else f"{small.model.levels[p.equation + 1]}: Intercept"
+            for p in small.model.layout.parameters
+        }
+    elif (
+        replace(a, scaled=b.scaled, points=b.points, nonparallel=b.nonparallel, choice=b.choice)
+        != b
+    ):
+        return None
+    if small.model.levels != large.model.levels or not labels <= set(large.model.layout.labels):
+        return None
+    extra = np.flatnonzero([label not in labels for label in large.model.layout.labels])
+    rows = selector(extra, len(large.params))
+    return rows[independent_rows(rows @ large.model.layout.report)]
+
+
+def _by_span(small: Estimate, large: Estimate) -> np.ndarray | None:
+    """Whether every way in which the smaller model's equations can vary is open to the larger's."""
+    a, b = small.model.spec, large.model.spec
+    related = (a.name in _LOG_ODDS and b.name in _LOG_ODDS) or (
+        a.name,
+        a.link,
+        a.against,
+        a.custom,
+    ) == (b.name, b.link, b.against, b.custom)
+    if (
+        not related
+        or a.name == "choice"
+        or b.name == "stereotype"
+        or small.model.levels != large.model.levels
+    ):
+        return None
+    if len(small.model.levels) > MOST_LEVELS:
+        raise small.refuse(
+            "lr_test", f"with over {MOST_LEVELS} levels, the larger model must only add terms."
+        )
+    columns = [_columns(small), _columns(large)]
+    both = np.hstack([columns[0], columns[1]])
+    triangle = np.linalg.qr(both, mode="r")  # the same inner products, in few rows
+    parts = np.split(triangle, [columns[0].shape[1]], axis=1)
+    tables = [_equations(small), _equations(large)]
+    if not tables[0].keys() <= tables[1].keys():
+        return None
+    spans = [
+        np.concatenate(
+            [
+                np.einsum(
+                    "rc,ecf->erf", part, own.get(role, np.zeros((len(table), part.shape[1], size)))
+                ).reshape(-1, size)
+                for role, table in tables[1].items()
+            ]
+        )
+        for part, own, size in zip(
+            parts, tables, (small.model.layout.size, large.model.layout.size), strict=True
+        )
+    ]
+    within = np.linalg.lstsq(spans[1], spans[0], rcond=1e-12)[0]
+    if (
+        np.linalg.norm(spans[1] @ within - spans[0], axis=0)
+        > 1e-6 * np.linalg.norm(spans[0], axis=0)
+    ).any():
+        return None
+    outside = np.linalg.svd(within)[0][:, within.shape[1] :]
+    return np.asarray(outside.T @ large.model.layout.free(np.eye(len(large.params))).T)
+
+
+def _columns(found: Estimate) -> np.ndarray:
+    frame, coding = (
+        found.rows("lr_test of models with different columns").problem.sample.glimpse(
+            _GLIMPSE_ROWS
+        )[0],
+        found.model.coding,
+    )
+    values = coding.values(frame)
+    return np.column_stack(
+        [np.ones(len(frame)), *(coding.column(values, k) for k in range(1, len(coding.columns)))]
+    )
+
+
+def _equations(found: Estimate) -> dict[str, np.ndarray]:
+    """For each role, the derivative of its equations: equations × columns × free parameters."""
+    layout, spec = found.model.layout, found.model.spec
+    basis, full, tables, values = layout.basis @ np.eye(layout.size), found.full, {}, {}
+    for slot in layout.rows.slots:
+        size = min(slot.size, len(found.model.levels) - 1) if slot.indexed else slot.size
+        tables[slot.name] = np.zeros((size, len(found.model.coding.columns), layout.size))
+        values[slot.name] = np.zeros(tables[slot.name].shape[:2])
+        for column in layout.reads(slot.name):
+            at = layout.position(slot.name, column)[:size]
+            tables[slot.name][:, column], values[slot.name][:, column] = basis[at], full[at]
+    if spec.name == "multinomial":
+        every = np.insert(tables["eta"], spec.reference, 0, axis=0)
+        return {"location": every[1:] - every[0]}
+    if spec.name == "stereotype":
+        scores = np.append(found.params[layout.where(kind="score")], 1)
+        location = tables["alpha"] + scores[:, None, None] * tables["eta"]
+        if "scores" in tables:
+            location[:-1] += tables["scores"][:, :1] * values["eta"][:, :, None]
+        return {"location": location}
+    if spec.custom is None:
+        location = tables.pop("eta") - tables.pop("cuts")
+        tables["location"] = (
+            np.cumsum(location, axis=0) if spec.name == "adjacent_category" else location
+        )
+    return tables

@@ -1,0 +1,57 @@
+"""Rubin's rules for fits to multiply imputed data sets."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jaxord.errors import DataError
+from jaxord.estimation.covariance import Known
+from jaxord.estimation.estimate import Estimate, Pooling
+
+
+def pool(fits: Sequence[Estimate]) -> Estimate:
+    if len(fits) < 2:
+        raise DataError("pool needs a list of at least two fits, one for each imputed data set.")
+    first, count = fits[0], len(fits)
+    for number, fit in enumerate(fits, 1):
+        if fit.diverging.any():
+            raise DataError(
+                f'Fit {number} has infinite estimates, which cannot be pooled. Use penalty="firth".'
+            )
+        same = (fit.model.family.name, fit.model.layout.labels, fit.weighted) == (
+            first.model.family.name,
+            first.model.layout.labels,
+            first.weighted,
+        )
+        if not same:
+            raise DataError(
+                f"Fit {number} is not the same model as the first: its kind, weights or parameters differ."
+            )
+        for one, other in zip(fit.model.coding.factors, first.model.coding.factors, strict=True):
+            if repr(one.state) != repr(other.state):
+                raise DataError(
+                    f"{one.expression.label} learnt another centre or other knots in fit {number}, so its "
+                    "coefficients mean something else. State them in the formula, as in I(x - 50) or knots=."
+                )
+    params = np.array([fit.params for fit in fits])
+    within = np.mean([fit.covariance.matrix for fit in fits], axis=0)
+    between = np.atleast_2d(np.cov(params, rowvar=False))
+    complete = min(fit.df or fit.census.nobs - fit.model.layout.size for fit in fits)
+    return replace(
+        first,
+        params=params.mean(0),
+        covariance=Known(within + (1 + 1 / count) * between),
+        errors=f"{first.errors}; pooled over {count} imputations by Rubin's rules",
+        df=complete,
+        loglik=np.nan,
+        notes=tuple(dict.fromkeys(note for fit in fits for note in fit.notes)),
+        optimum=None,
+        draws=None,
+        pooling=Pooling(within, between, count),
+        recorded={
+            "nobs": first.census.nobs,
+            "n_params": first.model.layout.size,
+            "imputations": count,
+        },
+    )

@@ -1,0 +1,152 @@
+"""Predictions for each row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.screening import complete_rows
+from jaxord.data.source import Source
+from jaxord.engine.blocks import Matrix
+from jaxord.engine.rows import RowLikelihood, every_level
+from jaxord.errors import DataError, warn
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.layout import cutpoint_names
+from jaxord.estimation.matrices import matrix_of, refuse_too_large
+from jaxord.families.protocol import Bound, Linear
+from jaxord.families.random_intercept import given_group
+from jaxord.inference.results import noted
+
+KINDS = ("probability", "cumulative", "level", "linear")
+
+
+def check_prediction(found: Estimate, kind: str, conditional: bool) -> None:
+    if kind not in KINDS:
+        raise DataError(f"kind must be one of {', '.join(map(repr, KINDS))}; got {kind!r}.")
+    if kind == "cumulative" and not found.model.family.ordered:
+        raise found.refuse('kind="cumulative"', "its levels have no order.")
+    if conditional and not found.model.spec.points:
+        raise found.refuse("conditional=True", "it has no random intercept.")
+
+
+def predict(
+    found: Estimate, data: Any, kind: str, conditional: bool = False
+) -> pd.DataFrame | pd.Series:
+    """A row for each row of `data`, or of the fit's own input. Rows that cannot be coded are NaN."""
+    model, levels = found.model, found.model.levels
+    source = (
+        found.rows("predict() without data").problem.sample.source if data is None else Source(data)
+    )
+    source.require(model.coding.variables, "a predictor")
+    names = _linear_names(found) if kind == "linear" else list(levels)
+    refuse_too_large(
+        8 * source.row_count() * len(names), "The predictions", "Predict for fewer rows at a time."
+    )
+    values = np.full((source.row_count(), len(names)), np.nan)
+    index = source.data.index if isinstance(source.data, pd.DataFrame) else None
+    for positions, matrix in _coded(found, source, data is None):
+        values[positions] = (
+            linear_values(found, matrix)
+            if kind == "linear"
+            else _checked(probabilities(found, matrix, conditional))
+        )
+    frame = pd.DataFrame(values, index, names, copy=False)
+    if kind == "linear":
+        return frame.iloc[:, 0].rename("linear") if len(names) == 1 else frame
+    if kind == "level":
+        best = np.where(np.isnan(values[:, 0]), -1, values.argmax(1))
+        return pd.Series(
+            pd.Categorical.from_codes(best, list(levels), found.census.ordered),
+            frame.index,
+            name=found.census.outcome,
+        )
+    frame = frame.cumsum(axis=1).clip(upper=1) if kind == "cumulative" else frame
+    return noted(frame, [population_note(conditional)]) if model.spec.points else frame
+
+
+def population_note(conditional: bool) -> str:
+    if conditional:
+        return "Conditional probabilities, for a group whose random intercept is zero."
+    return "Population-averaged probabilities, over the distribution of the random intercept."
+
+
+def _coded(found: Estimate, source: Source, own: bool) -> Iterator[tuple[np.ndarray, Matrix]]:
+    """Each piece's complete rows, as their positions in the input and their matrix."""
+    coding, start = found.model.coding, 0
+    if own and found.optimum and not source.streamed and not source.sharded:
+        problem = found.optimum.problem
+        yield np.flatnonzero(problem.sample.used), problem.matrices.whole
+        return
+    for frame in source.frames(list(coding.variables)):
+        keep = complete_rows(frame)
+        if own and found.optimum:
+            keep &= found.optimum.problem.sample.used[start : start + len(frame)]
+        if keep.any():
+            rows = frame if keep.all() else frame[keep]
+            yield start + np.flatnonzero(keep), matrix_of(coding, rows, found.placement)
+        start += len(frame)
+
+
+def _checked(values: np.ndarray) -> np.ndarray:
+    crossed = np.isnan(values).any(1)
+    if crossed.any():
+        warn(f"The cumulative curves cross for {crossed.sum():,} rows, whose predictions are NaN.")
+        values[crossed] = np.nan
+    return values
+
+
+def probabilities(
+    found: Estimate, matrix: Matrix | None = None, conditional: bool = False
+) -> np.ndarray:
+    """Rows × levels, on `matrix` or on the rows that were fitted."""
+    model = found.model
+    rows = model.on(matrix or found.rows("This").problem.matrices.whole)
+    if conditional:
+        inner = model.spec.conditional_family(len(model.levels)).log_prob
+        rows = replace(rows, model=replace(rows.model, log_prob=Bound(given_group, inner)))
+    return np.exp(gathered(rows, every_level, found.full, len(model.levels), len(model.levels)))
+
+
+def gathered(
+    rows: RowLikelihood, function: Any, full: np.ndarray, size: int, *settings: Any
+) -> np.ndarray:
+    """`function`'s `size` numbers for every row, as one array."""
+    values = np.empty((rows.matrix.rows, size))
+    for stretch, piece in rows.each(function, full[None], size, *settings):
+        values[stretch] = piece
+    return values
+
+
+def _main_slot(found: Estimate) -> tuple[str, Linear]:
+    for name, declared in found.model.family.parameters.items():
+        if isinstance(declared, Linear) and declared.formula is not None:
+            return name, declared
+    raise found.refuse('kind="linear"', "it has no linear predictor.")
+
+
+def _linear_names(found: Estimate) -> list[Any]:
+    model, (_, declared) = found.model, _main_slot(found)
+    if declared.per_level:
+        return [level for k, level in enumerate(model.levels) if k != declared.reference]
+    return cutpoint_names(model.levels) if model.spec.nonparallel else ["linear"]
+
+
+def linear_values(found: Estimate, matrix: Matrix) -> np.ndarray:
+    """xβ with any offset, as rows × equations. It includes intercepts, but not thresholds."""
+    layout, columns = found.model.layout, found.model.coding.columns
+    slot, count = _main_slot(found)[0], len(_linear_names(found))
+    table = np.zeros((count, matrix.width))
+    for parameter, value in zip(layout.parameters, found.params, strict=True):
+        if parameter.slot == slot or (parameter.column and parameter.slot == "cuts"):
+            equations = slice(None) if parameter.level is None else parameter.equation
+            table[equations, parameter.column] += value
+            table[equations, 0] += value * columns[parameter.column].centre
+    if found.model.coding.offset is not None:
+        table[:, found.model.coding.offset] = 1
+    values = np.empty((matrix.rows, count))
+    for chunk in matrix.chunks:
+        found_here = (table @ chunk.x[: chunk.blocks]).swapaxes(1, 2).reshape(-1, count)
+        values[chunk.rows] = found_here[: chunk.stop - chunk.start]
+    return values

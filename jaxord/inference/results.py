@@ -1,0 +1,59 @@
+"""The frames that tests and estimates are returned in."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxord.inference.distributions import chi2_p
+
+
+class Noted(pd.DataFrame):
+    """A data frame that shows the sentences in `attrs["notes"]` beneath it."""
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self.attrs.get("notes", ())])
+
+    def _repr_html_(self) -> str | None:
+        from html import escape
+
+        table = super()._repr_html_()
+        return table and table + "".join(
+            f"<p>{escape(note)}</p>" for note in self.attrs.get("notes", ())
+        )
+
+
+def noted(frame: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
+    result = Noted(frame)
+    result.attrs["notes"] = list(notes)
+    return result
+
+
+class Test(NamedTuple):
+    """A χ² test, or an F test if it has `df_denom`."""
+
+    statistic: float
+    df: float
+    p_value: float
+    df_denom: float | None = None
+    method: str = ""
+
+
+UNTESTED = Test(np.nan, np.nan, np.nan)
+
+
+def chi2_test(statistic: float, df: float) -> Test:
+    return Test(float(statistic), df, float(chi2_p(max(statistic, 0), df))) if df > 0 else UNTESTED
+
+
+def test_table(
+    tests: Mapping[Any, Test], notes: Sequence[str] = (), **columns: Any
+) -> pd.DataFrame:
+    """A row per test. `df_denom` and `method` appear if any test has them."""
+    frame = pd.DataFrame(list(tests.values()), pd.Index(list(tests)), Test._fields)
+    frame["df_denom"] = frame["df_denom"].astype(float)
+    unused = ["df_denom"] * bool(frame["df_denom"].isna().all()) + ["method"] * (
+        not frame["method"].any()
+    )
+    return noted(frame.drop(columns=unused).assign(**columns), notes)

@@ -1,0 +1,163 @@
+"""Simulation studies: fit many drawn outcomes on one design matrix, and see how the fits behave."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jaxord.engine.information import Dense
+from jaxord.engine.newton import Solution, Status
+from jaxord.errors import ConvergenceError
+from jaxord.estimation.problem import Problem
+from jaxord.estimation.replicates import converged_params, solve_replicates
+from jaxord.inference.cutpoints import binary_problem, joint_covariances
+from jaxord.inference.distributions import chi2_p, critical_value
+from jaxord.inference.draws import draw_outcomes
+from jaxord.inference.results import noted
+from jaxord.inference.wald import independent_rows, selector
+
+BRANT = "brant"
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Each run's estimates, standard errors and p-values by test. Failed runs are NaN."""
+
+    labels: list[str]
+    params: np.ndarray
+    errors: np.ndarray
+    p_values: dict[str, np.ndarray]
+
+
+def _covariances(problem: Problem, solution: Solution) -> np.ndarray:
+    layout, good = problem.model.layout, solution.status == Status.CONVERGED
+    report, identity = layout.report @ np.eye(layout.size), np.eye(layout.size)
+    information = np.where(good[:, None, None], solution.information.dense(), identity)
+    return np.asarray(
+        report
+        @ Dense(information).solve(np.broadcast_to(identity, information.shape))[0]
+        @ report.T
+    )
+
+
+def _wald_p_values(params: np.ndarray, covariances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    gaps = params @ rows.T
+    solved = Dense(rows @ covariances @ rows.T).solve(np.nan_to_num(gaps)[:, :, None])[0][:, :, 0]
+    return np.asarray(chi2_p((gaps * solved).sum(1), len(rows)))
+
+
+def run_study(
+    problem: Problem,
+    probabilities: np.ndarray,
+    start: np.ndarray | None,
+    runs: int,
+    seed: int,
+    terms: bool,
+    brant: bool,
+) -> Runs:
+    """Fit `problem` to outcomes drawn from `probabilities`, and test its terms or its parallel slopes."""
+    layout = problem.model.layout
+    params, errors = np.empty((2, runs, len(layout.parameters)))
+    constraints = {
+        term: selector(layout.where(variable=term), len(layout.parameters))
+        for term in problem.model.coding.terms()
+        if terms
+    }
+    constraints = {
+        term: rows[independent_rows(rows @ layout.report)] for term, rows in constraints.items()
+    }
+    p_values = {name: np.empty(runs) for name in [*constraints, *[BRANT] * brant]}
+    start = problem.cold_start() if start is None else start
+    for wave, solution in solve_replicates(
+        problem, start, range(runs), lambda wave: (None, draw_outcomes(probabilities, seed, wave))
+    ):
+        at, covariances = slice(wave.start, wave.stop), _covariances(problem, solution)
+        params[at], errors[at] = (
+            converged_params(problem, solution),
+            np.sqrt(np.einsum("rii->ri", covariances)),
+        )
+        for term, rows in constraints.items():
+            p_values[term][at] = _wald_p_values(params[at], covariances, rows)
+        if brant:
+            p_values[BRANT][at] = _brant_p_values(problem, draw_outcomes(probabilities, seed, wave))
+    if np.isfinite(params).all(1).sum() < 2:
+        raise ConvergenceError(
+            'Nearly every run lost a level or was separated. Use a larger n, or penalty="firth".'
+        )
+    return Runs(layout.labels, params, errors, p_values)
+
+
+def _brant_p_values(problem: Problem, y: np.ndarray) -> np.ndarray:
+    """The omnibus test in each run, from one batch of all the runs' cutpoint fits."""
+    binary, count = binary_problem(problem), len(problem.model.levels) - 1
+    layout, outcomes = (
+        binary.model.layout,
+        (y[:, None] > np.arange(count)[:, None]).reshape(-1, y.shape[1]).astype(np.int32),
+    )
+    solved = solve_replicates(
+        binary,
+        np.zeros(layout.size),
+        range(len(outcomes)),
+        lambda wave: (None, outcomes[wave.start : wave.stop]),
+    )
+    params, naive = (
+        np.concatenate(part).reshape(len(y), count, *part[0].shape[1:])
+        for part in zip(
+            *((converged_params(binary, one), _covariances(binary, one)) for _, one in solved),
+            strict=True,
+        )
+    )
+    covariances = joint_covariances(binary, layout.free(np.nan_to_num(params)), naive)
+    rows = np.kron(np.diff(np.eye(count), axis=0), np.eye(layout.size)[1:])
+    return _wald_p_values(params.reshape(len(y), -1), covariances, rows)
+
+
+def _rate(hits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A proportion over the first axis, and its Monte Carlo error."""
+    rate = hits.mean(0) if len(hits) else np.full(hits.shape[1:], np.nan)
+    return rate, np.sqrt(rate * (1 - rate) / max(len(hits), 1))
+
+
+def rejection_rate(p_values: np.ndarray, alpha: float) -> tuple[float, float]:
+    rate, error = _rate(p_values[np.isfinite(p_values)] < alpha)
+    return float(rate), float(error)
+
+
+def summarise(runs: Runs, truth: Mapping[str, float], alpha: float) -> pd.DataFrame:
+    """Bias, RMSE, coverage and rejection by parameter, each with its Monte Carlo error."""
+    usable = np.isfinite(runs.params).all(1)
+    params, errors, count = runs.params[usable], runs.errors[usable], int(usable.sum())
+    true, reach = (
+        np.array([truth.get(label, np.nan) for label in runs.labels]),
+        critical_value(1 - alpha, None) * errors,
+    )
+    away, unknown = params - true, 0 * true
+    rmse, coverage, rejection = (
+        np.sqrt((away**2).mean(0)),
+        _rate(np.abs(away) <= reach),
+        _rate(np.abs(params) > reach),
+    )
+    columns = {
+        "truth": true,
+        "mean": params.mean(0),
+        "sd": params.std(0, ddof=1),
+        "mean_std_error": errors.mean(0),
+        "bias": away.mean(0),
+        "bias_mc_error": away.std(0, ddof=1) / np.sqrt(count),
+        "rmse": rmse,
+        "rmse_mc_error": (away**2).std(0, ddof=1) / np.sqrt(count) / (2 * rmse),
+        "coverage": coverage[0] + unknown,
+        "coverage_mc_error": coverage[1] + unknown,
+        "rejection": rejection[0],
+        "rejection_mc_error": rejection[1],
+        "runs": count,
+    }
+    table = pd.DataFrame(columns, runs.labels)
+    for name, p_values in runs.p_values.items():
+        table.loc[name, ["rejection", "rejection_mc_error", "runs"]] = (
+            *rejection_rate(p_values, alpha),
+            np.isfinite(p_values).sum(),
+        )
+    lost = f"{len(usable) - count:,} of {len(usable):,} runs lost a level, were separated or did not converge, and are left out."
+    return noted(table.astype({"runs": int}), [lost] * (not usable.all()))
