@@ -1,0 +1,1 @@
+"""The front doors, and the `Fit` that they return."""

@@ -1,0 +1,132 @@
+"""Turn `jo.choice`'s options into a problem."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from jaxord.api.options import one_of
+from jaxord.data.cases import INDIVIDUAL, choice_coding, draw_cases
+from jaxord.data.coding import Coding
+from jaxord.data.formula import variables_of
+from jaxord.data.request import Request
+from jaxord.data.source import Source, listed
+from jaxord.data.values import position_of
+from jaxord.data.variables import doubtful_codes
+from jaxord.engine.devices import Placement
+from jaxord.errors import DataError
+from jaxord.estimation.choice import LongRows, identified, long_matrix, pose_choice
+from jaxord.estimation.model import Model
+from jaxord.estimation.problem import Problem
+from jaxord.families.catalogue import Spec
+from jaxord.families.choice import DISTRIBUTIONS, ChoiceSpec, Random
+
+DEFAULT_DRAWS = 500
+MOST_DRAWS = 100_000
+MOST_PARAMETERS = 500
+
+
+def pose_choices(
+    formula: str, source: Source, request: Request, options: Mapping[str, Any], placement: Placement
+) -> tuple[Problem, list[str]]:
+    case, alternative, random = options["case"], options["alternative"], options.get("random")
+    for name in ("draws", "seed", "correlated"):
+        if options.get(name) not in (None, False) and not random:
+            raise DataError(f"{name}= needs random=, which makes the model a mixed logit.")
+    if options.get("panel") and not random:
+        raise DataError(
+            "panel= needs random=. For repeated choices with fixed coefficients, use cluster=."
+        )
+    if random and options.get("nests"):
+        raise DataError("Give nests= or random=, not both.")
+    if (draws := options.get("draws") or DEFAULT_DRAWS) not in range(2, MOST_DRAWS + 1):
+        raise DataError(f"draws must be a whole number from 2 to {MOST_DRAWS:,}.")
+    sample, cases, alternatives = draw_cases(source, request, case, alternative)
+    given = options.get("reference")
+    reference = (
+        0 if given is None else position_of(given, sample.levels, f"{alternative} (reference=)")
+    )
+    coding, values = choice_coding(
+        sample, cases, alternatives, alternative, options.get("constants", True), reference
+    )
+    if len(coding.columns) > MOST_PARAMETERS:
+        raise DataError(
+            f"The choice model has {len(coding.columns) - 1:,} coefficients; the limit is {MOST_PARAMETERS}. "
+            "With many alternatives, use constants=False and interact the chooser's traits with attributes."
+        )
+    chosen = alternatives == sample.y[cases.case]
+    rows = LongRows(long_matrix(coding, values, len(chosen)), cases, alternatives, chosen)
+    coding, notes = identified(coding, rows)
+    attributes = variables_of(request.formulas["main"])
+    traits = variables_of(request.formulas.get(INDIVIDUAL, ()))
+    traits += [
+        name
+        for name in attributes
+        if (
+            sample.frame[name].array[cases.first_rows][cases.case] == sample.frame[name].array
+        ).all()
+    ]
+    spec = ChoiceSpec(
+        case,
+        alternative,
+        options.get("panel"),
+        tuple(traits),
+        _nests(options.get("nests"), sample.levels),
+    )
+    if random:
+        spec = replace(
+            spec,
+            random=_random(random, coding),
+            correlated=bool(options.get("correlated")),
+            draws=draws,
+            seed=options.get("seed") or 0,
+        )
+    model = Model(Spec("choice", reference=reference, choice=spec), coding, sample.levels, formula)
+    return pose_choice(model, sample, rows, placement), doubtful_codes(
+        coding.variables.values()
+    ) + notes
+
+
+def _nests(
+    nests: Mapping[str, Sequence[Any]] | None, levels: Sequence[Any]
+) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    if nests is None:
+        return ()
+    if not isinstance(nests, Mapping):
+        raise TypeError(
+            'nests must be a dict, as in nests={"ground": ["bus", "train"], "fly": ["air"]}.'
+        )
+    found = {
+        str(name): tuple(
+            position_of(one, levels, f"the alternatives (nest {name!r})")
+            for one in ([members] if isinstance(members, str) else members)
+        )
+        for name, members in nests.items()
+    }
+    placed = [k for members in found.values() for k in members]
+    if twice := [levels[k] for k in dict.fromkeys(placed) if placed.count(k) > 1]:
+        raise DataError(
+            f"The nests overlap: {listed(twice)} is in more than one. Give each alternative one nest."
+        )
+    if left := [level for k, level in enumerate(levels) if k not in placed]:
+        raise DataError(
+            f"The nests leave out {listed(left)}. Give each alternative a nest, of its own if need be."
+        )
+    if len(found) < 2 or not all(found.values()) or len(found) == len(levels):
+        raise DataError(
+            "nests= needs at least two nests, none empty, and one with several alternatives."
+        )
+    return tuple(found.items())
+
+
+def _random(random: Mapping[str, str], coding: Coding) -> tuple[Random, ...]:
+    if not isinstance(random, Mapping):
+        raise TypeError('random must be a dict, as in random={"price": "normal"}.')
+    found = {}
+    for name, distribution in random.items():
+        one_of(f"The distribution of {name!r}", distribution, DISTRIBUTIONS)
+        for term in coding.find_terms([name], "random"):
+            for k in coding.terms()[term]:
+                column = coding.columns[k]
+                label = column.name if column.level is None else f"{column.level}: {column.name}"
+                found[k] = Random(label, k, distribution, column.scale)
+    return tuple(found[k] for k in sorted(found))

@@ -1,0 +1,136 @@
+"""Functions of fits that return fits."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord import progress
+from jaxord.api.call import Call
+from jaxord.api.fit import Fit, fitted
+from jaxord.api.options import Options
+from jaxord.data.source import Source
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.layout import cutpoint_names
+from jaxord.estimation.model import MOST_LEVELS
+from jaxord.families.catalogue import WITH_CUTPOINTS
+from jaxord.families.continuation import at_risk
+from jaxord.inference import bootstrap as resampling
+from jaxord.inference import pooling
+
+
+def bootstrap(
+    fit: Fit,
+    replicates: int = 1000,
+    seed: int | None = None,
+    *,
+    parametric: bool = False,
+    strata: str | None = None,
+    across_processes: bool = False,
+) -> Fit:
+    """The same fit, with its covariance and intervals taken from bootstrap replicates.
+
+    What is resampled suits the fit: rows; individuals, if rows are counts; clusters, cases or
+    groups; or, under a design, PSUs within strata by Rao and Wu's method.
+
+    Args:
+        fit: Any fit.
+        replicates: How many. Those with no finite estimate are counted, reported and left out.
+        seed: The same seed gives the same draws on any device.
+        parametric: Draw new outcomes from the model instead.
+        strata: A column within whose groups to resample rows.
+        across_processes: Share the replicates among the processes of a `jax.distributed` job, each
+            of which has fitted all the rows.
+    """
+    with progress.showing(fit._call and fit._call.options.get("progress")):
+        return replace(
+            fit,
+            estimate=resampling.bootstrap(
+                fit.estimate, replicates, seed, parametric, strata, across_processes
+            ),
+        )
+
+
+def pool(fits: Iterable[Fit]) -> Fit:
+    """One fit from those to multiply imputed data sets, by Rubin's rules.
+
+    Its degrees of freedom are Barnard and Rubin's, from the design's if there is one.
+    """
+    return Fit(pooling.pool([fit.estimate for fit in fits]))
+
+
+def call_of(fit: Fit, purpose: str) -> Call:
+    fit.estimate.rows(purpose)
+    assert fit._call is not None
+    return fit._call
+
+
+def binary_fits(fit: Fit) -> dict[str, Fit]:
+    """The binary models that the fit implies, each as a `Fit` for diagnostics.
+
+    There is one for each cutpoint of a cumulative model, each stage of a continuation-ratio model,
+    each neighbouring pair of an adjacent-category model, and each level against the reference of a
+    multinomial or stereotype model.
+    """
+    found, call = fit.estimate, call_of(fit, "binary_fits")
+    if (
+        found.model.spec.name not in (*WITH_CUTPOINTS, "multinomial", "stereotype")
+        or found.model.spec.scaled
+    ):
+        raise found.refuse("binary_fits", "it does not break into binary models.")
+    if len(found.model.levels) > MOST_LEVELS:
+        raise found.refuse("binary_fits", f"it takes at most {MOST_LEVELS} levels.")
+    sample = found.rows("binary_fits").problem.sample
+    sample.in_memory("binary_fits")
+    data = (
+        call.source.data
+        if isinstance(call.source.data, pd.DataFrame)
+        else call.source.frame(call.source.columns)
+    )
+    y, name = np.full(len(data), -1), found.census.outcome.replace("`", "")
+    y[sample.used] = sample.y
+    kept = {
+        key: value
+        for key, value in call.options.items()
+        if key in (*Options.__annotations__, "link")
+    }
+    formula, fits = f"`{name}` ~{call.formula.split('~', 1)[1]}", {}
+    for label, rows, upper, sides in _binary_outcomes(found, y):
+        source = Source(
+            data.assign(**{name: pd.Categorical.from_codes(upper.astype(int), sides, ordered=True)})
+        )
+        options = kept | {"levels": None, "subset": rows & sample.used}
+        fits[label] = fitted(Call("ordinal", formula, source, options, context=call.context))
+    return fits
+
+
+def _binary_outcomes(
+    found: Estimate, y: np.ndarray
+) -> Iterator[tuple[str, Any, np.ndarray, list[str]]]:
+    """Each binary model's name, its rows, which of them are at its upper side, and the sides' names."""
+    spec, levels = found.model.spec, found.model.levels
+    if spec.name not in WITH_CUTPOINTS:
+        base = spec.reference
+        for k, level in enumerate(levels):
+            if k != base:
+                yield (
+                    f"{level} vs {levels[base]}",
+                    (y == k) | (y == base),
+                    y == k,
+                    [str(levels[base]), str(level)],
+                )
+        return
+    for k, cut in enumerate(cutpoint_names(levels)):
+        if spec.name == "ordinal":
+            yield cut, True, y > k, [f"≤ {levels[k]}", f"> {levels[k]}"]
+        elif spec.name == "adjacent_category":
+            yield cut, (y == k) | (y == k + 1), y > k, [str(levels[k]), str(levels[k + 1])]
+        else:
+            sides = (
+                [f"≤ {levels[k]}", str(levels[k + 1])]
+                if spec.against == "lower"
+                else [str(levels[k]), f"> {levels[k]}"]
+            )
+            yield cut, at_risk(spec.against, y, k), y > k, sides

@@ -1,0 +1,194 @@
+"""`Fit`: a fitted model. It holds an `Estimate`, and delegates everything to functions of that."""
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.api.call import Call
+from jaxord.data.source import Source
+from jaxord.errors import DataError
+from jaxord.estimation import storage
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.matrices import refuse_too_large
+from jaxord.families.protocol import Family
+from jaxord.inference import coefficients
+from jaxord.inference.choice_averaging import predict_choices
+from jaxord.inference.discrimination import row_statistics
+from jaxord.inference.groups import grouped_statistics
+from jaxord.inference.predict import check_prediction, predict
+from jaxord.inference.statistics import likelihood_statistics
+from jaxord.present import summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted model. Print it for the whole summary."""
+
+    estimate: Estimate
+    _call: Call | None = field(default=None)
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates: `age` is a shared slope, `Good: age` one equation's, `Fair|Good` a threshold."""
+        return pd.Series(
+            coefficients.reported(self.estimate), self.estimate.model.layout.labels, name="estimate"
+        )
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The estimates' covariance. It is NaN for those at infinity."""
+        return self._vcov.copy(deep=False)
+
+    @cached_property
+    def _vcov(self) -> pd.DataFrame:
+        found, labels = self.estimate, self.estimate.model.layout.labels
+        refuse_too_large(
+            32 * len(labels) ** 2,
+            "The whole covariance matrix",
+            "tidy() gives the standard errors.",
+        )
+        finite = np.where(found.diverging == 0, 1, np.nan)
+        return pd.DataFrame(found.covariance.matrix * finite * finite[:, None], labels, labels)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood; with sampling weights, scaled to average 1, the pseudo one."""
+        return self.estimate.loglik
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion; with sampling weights or a design, the design-based one."""
+        return float(self._statistics.get("aic", np.nan))
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion; NaN with sampling weights or a design."""
+        return float(self._statistics.get("bic", np.nan))
+
+    @property
+    def nobs(self) -> int:
+        """The observations used: rows, the sum of their counts, or a choice model's cases."""
+        return self.estimate.census.nobs
+
+    @property
+    def levels(self) -> list[Any]:
+        """The outcome's levels, lowest first."""
+        return list(self.estimate.model.levels)
+
+    @property
+    def formula(self) -> str:
+        """The formula, as it was given."""
+        return self.estimate.model.formula
+
+    @property
+    def used(self) -> np.ndarray:
+        """A mask of the input's rows that were fitted, which `subset=` accepts."""
+        return self.estimate.rows("used").problem.sample.used.copy()
+
+    @property
+    def replicates(self) -> pd.DataFrame:
+        """A bootstrapped fit's estimates in each replicate that has any."""
+        if (draws := self.estimate.draws) is None:
+            raise AttributeError("Only a fit from jo.bootstrap has replicates.")
+        return pd.DataFrame(
+            draws.params,
+            pd.Index(draws.numbers, name="replicate"),
+            self.estimate.model.layout.labels,
+        )
+
+    @cached_property
+    def _statistics(self) -> dict[str, float]:
+        return likelihood_statistics(self.estimate) | grouped_statistics(self.estimate)
+
+    def tidy(
+        self, exponentiate: bool = False, conf_level: float = 0.95, interval: str | None = None
+    ) -> pd.DataFrame:
+        """One row per parameter, with its standard error, test and interval.
+
+        Under a design there is also each one's `design_effect`.
+
+        Args:
+            exponentiate: Give coefficients and intercepts as ratios, named in a `measure` column.
+            conf_level: The intervals' coverage.
+            interval: `"wald"` or `"profile"`; for a bootstrapped fit, `"percentile"` (its default)
+                or `"bca"`.
+        """
+        return coefficients.tidy(self.estimate, exponentiate, conf_level, interval)
+
+    def glance(self) -> pd.Series:
+        """The fit statistics. Those that the model does not define are NaN."""
+        return pd.Series(self._statistics | row_statistics(self.estimate), dtype=float)
+
+    def predict(
+        self, data: Any = None, kind: str = "probability", conditional: bool = False
+    ) -> Any:
+        """Predictions on the input's index. A row with a missing value, or not fitted, is NaN.
+
+        Args:
+            data: New rows; the fit's own by default.
+            kind: `"probability"` or `"cumulative"`, with a column per level; `"level"`, the most
+                likely; or `"linear"`, xβ. A choice model gives one value for each long row.
+            conditional: With a random intercept, predict for a group whose intercept is zero
+                instead of averaging over the population.
+        """
+        check_prediction(self.estimate, kind, conditional)
+        if self.estimate.model.spec.choice:
+            return predict_choices(self.estimate, data, kind)
+        return predict(self.estimate, data, kind, conditional)
+
+    def update(self, formula: str | None = None, **options: Any) -> "Fit":
+        """Fit again with changes to the formula, the options or `data=`.
+
+        In the formula, `.` stands for the old side, as in `". ~ . + age"`.
+        """
+        if (call := self._call) is None:
+            raise DataError(
+                "update needs the rows that were fitted, and a loaded or pooled fit has none. Fit the model again."
+            )
+        source = Source(options.pop("data")) if "data" in options else call.source
+        return fitted(
+            replace(
+                call,
+                formula=_updated(call.formula, formula),
+                source=source,
+                options={**call.options, **options},
+            )
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without its rows, as JSON that `jo.load` reads."""
+        recorded = {name: float(value) for name, value in self.glance().items()}
+        storage.save(replace(self.estimate, recorded=recorded), path)
+
+    def __repr__(self) -> str:
+        return summary.as_text(self.estimate, self._statistics)
+
+    def _repr_html_(self) -> str:
+        return summary.as_html(self.estimate, self._statistics)
+
+
+def fitted(call: Call) -> Fit:
+    return Fit(*call.run())
+
+
+def _updated(old: str, new: str | None) -> str:
+    if new is None or "~" not in new:
+        return old if new is None else new
+    (left, right), (new_left, new_right) = old.split("~", 1), new.split("~", 1)
+    new_right = re.sub(r"^\s*\.\s*(?=[-+]|$)", lambda _: f"{right} ", new_right)
+    return f"{left if new_left.strip() in ('', '.') else new_left}~{new_right}".strip()
+
+
+def load(path: str | os.PathLike[str], family: Family | None = None) -> Fit:
+    """Read a model that `Fit.save` wrote. No code in the file is ever run.
+
+    Args:
+        path: The file.
+        family: For a model from `jo.fit`, its family, since code is never saved.
+    """
+    return Fit(storage.load(path, family))

@@ -1,0 +1,155 @@
+"""The models. In every ordinal one, a positive coefficient means later levels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from jaxord.api.call import Call
+from jaxord.api.fit import Fit, fitted
+from jaxord.api.options import Options
+from jaxord.data.source import Source
+from jaxord.families.protocol import Family
+
+Nonparallel = Sequence[str] | bool | str | None
+
+
+def ordinal(
+    formula: str,
+    data: Any,
+    *,
+    link: str = "logit",
+    nonparallel: Nonparallel = None,
+    scale: str | None = None,
+    thresholds: str = "flexible",
+    **options: Unpack[Options],
+) -> Fit:
+    """The cumulative model, P(Y ≤ k) = F((θk − xβ) / exp(zγ)): by default, proportional odds.
+
+    Args:
+        formula: Such as `"health ~ age + race + bs(bmi, df=4)"`.
+        data: A pandas or Polars frame, an Arrow table, a pyarrow dataset, or a `jo.Shard`.
+        link: `"logit"`, `"probit"`, `"cloglog"`, `"loglog"` or `"cauchit"`.
+        nonparallel: Terms that get a slope per cutpoint; True for all; or `"auto"`, which frees all
+            and then constrains, one at a time, those whose Wald test allows it.
+        scale: A formula for z, such as `"~ sex"`.
+        thresholds: `"flexible"`, `"equidistant"` or `"symmetric"`.
+        **options: See `Options`.
+    """
+    own = {"link": link, "nonparallel": nonparallel, "scale": scale, "thresholds": thresholds}
+    return fitted(Call("ordinal", formula, Source(data), {**own, **options}))
+
+
+def adjacent_category(
+    formula: str, data: Any, *, nonparallel: Nonparallel = None, **options: Unpack[Options]
+) -> Fit:
+    """The adjacent-category logit model, log P(k+1)/P(k) = xβ − θk. Arguments are as for `ordinal`."""
+    return fitted(
+        Call("adjacent_category", formula, Source(data), {"nonparallel": nonparallel, **options})
+    )
+
+
+def continuation_ratio(
+    formula: str,
+    data: Any,
+    *,
+    against: str,
+    link: str = "logit",
+    nonparallel: Nonparallel = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """The continuation-ratio model. Other arguments are as for `ordinal`.
+
+    Textbooks disagree on its direction, so `against` must be given. With `"lower"`,
+    P(Y ≤ k | Y ≤ k+1) = F(θk − xβ): each level against all below it. With `"higher"`,
+    P(Y = k | Y ≥ k) = F(θk − xβ): each level against all above it.
+    """
+    own = {"against": against, "link": link, "nonparallel": nonparallel}
+    return fitted(Call("continuation_ratio", formula, Source(data), {**own, **options}))
+
+
+def stereotype(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
+    """The stereotype logit model, log P(k)/P(1) = αk + φk·xβ, with φ1 = 0 and φK = 1."""
+    return fitted(Call("stereotype", formula, Source(data), options))
+
+
+def multinomial(
+    formula: str, data: Any, *, reference: Any = None, **options: Unpack[Options]
+) -> Fit:
+    """The multinomial logit model, log P(k)/P(reference) = αk + xβk.
+
+    The `reference` is the first level by default. Other arguments are as for `ordinal`.
+    """
+    return fitted(Call("multinomial", formula, Source(data), {"reference": reference, **options}))
+
+
+def choice(
+    formula: str,
+    data: Any,
+    *,
+    case: str,
+    alternative: str,
+    individual: str | None = None,
+    constants: bool = True,
+    reference: Any = None,
+    nests: Mapping[str, Sequence[Any]] | None = None,
+    random: Mapping[str, str] | None = None,
+    correlated: bool = False,
+    panel: str | None = None,
+    draws: int | None = None,
+    seed: int | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Conditional, nested or mixed logit, on long data with a row per case and alternative.
+
+    Args:
+        formula: Whether the row was chosen, on the alternatives' attributes: `"chosen ~ cost + time"`.
+        data: A pandas or Polars frame, or an Arrow table. Rows may come in any order.
+        case: The column that names the choice occasion.
+        alternative: The column that names the alternative.
+        individual: A formula of the chooser's traits, which get a slope for each alternative.
+        constants: Whether each alternative but the reference has a constant.
+        reference: The alternative with no constant or slopes; the first by default.
+        nests: For nested logit, each nest's alternatives.
+        random: For mixed logit, each random term's distribution: `"normal"`, `"lognormal"`,
+            `"uniform"` or `"triangular"`.
+        correlated: Estimate the random coefficients' whole Cholesky factor.
+        panel: The column of people, who keep their coefficients across their cases.
+        draws: Quasi-random draws for each person; 500 by default.
+        seed: For the draws; 0 by default, so that a fit can be repeated.
+        **options: See `Options`.
+    """
+    own = {
+        "case": case,
+        "alternative": alternative,
+        "individual": individual,
+        "constants": constants,
+        "reference": reference,
+        "nests": nests,
+        "random": random,
+        "correlated": correlated,
+        "panel": panel,
+        "draws": draws,
+        "seed": seed,
+    }
+    return fitted(Call("choice", formula, Source(data), {**own, **options}))
+
+
+def fit(
+    family: Family,
+    formula: str,
+    data: Any,
+    *,
+    formulas: Mapping[str, str] | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Your own model.
+
+    Args:
+        family: A `jo.Family`.
+        formula: The outcome and the main formula.
+        data: As for `ordinal`.
+        formulas: The family's other formulas by name, such as `{"inflation": "~ age"}`.
+        **options: See `Options`.
+    """
+    if not isinstance(family, Family):
+        raise TypeError(f"jo.fit takes a jo.Family first, not {type(family).__name__}.")
+    return fitted(Call("fit", formula, Source(data), {"formulas": formulas, **options}, family))

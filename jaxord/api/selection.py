@@ -1,0 +1,113 @@
+"""`select_model`: fit the models that suit the outcome, and recommend the simplest adequate one."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import pandas as pd
+
+from jaxord.api.call import Call
+from jaxord.api.fit import Fit, fitted
+from jaxord.api.options import OWN_OPTIONS, Options, one_of
+from jaxord.data.source import Source
+from jaxord.errors import DataError
+from jaxord.inference.selection import OPTIMISM, Choice, choose_model
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The outcome of `select_model`.
+
+    Attributes:
+        recommended: The name of the simplest adequate model.
+        fits: Every candidate that could be fitted, by name.
+        comparison: Their AIC and BIC, and whether each is adequate.
+        evidence: Each term's test of parallel slopes, and the size of its departure.
+        reasons: Why, in plain words.
+    """
+
+    recommended: str
+    fits: dict[str, Fit]
+    comparison: pd.DataFrame
+    evidence: pd.DataFrame | None
+    reasons: list[str]
+
+    @property
+    def fit(self) -> Fit:
+        """The recommended model's fit."""
+        return self.fits[self.recommended]
+
+    def __repr__(self) -> str:
+        table = self.comparison.to_string(float_format=lambda value: f"{value:.6g}", na_rep="")
+        return "\n".join(
+            [
+                f"Recommended: {self.recommended}",
+                "",
+                *(f"- {reason}" for reason in self.reasons),
+                "",
+                table,
+            ]
+        )
+
+
+def select_model(
+    formula: str,
+    data: Any,
+    outcome: str = "ordinal",
+    against: str | None = None,
+    alpha: float = 0.05,
+    tolerance: float = 0.01,
+    **options: Unpack[Options],
+) -> Selection:
+    """Fit the candidates for this kind of outcome, and recommend the simplest adequate one.
+
+    A simpler model is inadequate only if its test rejects at `alpha` and freeing it also moves some
+    level's predicted probability by more than `tolerance`, on average over the rows.
+
+    Args:
+        formula: The model's formula.
+        data: As for `ordinal`.
+        outcome: `"nominal"` gets the multinomial model. `"sequential"` gets continuation-ratio
+            models. `"ordinal"` gets proportional odds and, if that fails, the partial, generalized,
+            adjacent-category and stereotype models.
+        against: For a sequential outcome, `"lower"` or `"higher"`, as in `continuation_ratio`.
+        alpha: The tests' level.
+        tolerance: The change in probability that matters.
+        **options: See `Options`.
+    """
+    one_of("outcome", outcome, ["nominal", "ordinal", "sequential"])
+    if (against is None) == (outcome == "sequential"):
+        raise DataError(
+            'against="lower" or "higher" is needed for outcome="sequential", and only for that.'
+        )
+    if not (0 < alpha < 1 and 0 <= tolerance < 1):
+        raise DataError("alpha and tolerance must lie between 0 and 1.")
+    if "nonparallel" in options:
+        raise TypeError("select_model has no option 'nonparallel': it chooses those terms itself.")
+    name = {"nominal": "multinomial", "ordinal": "ordinal", "sequential": "continuation_ratio"}[
+        outcome
+    ]
+    first = fitted(
+        Call(name, formula, Source(data), {**options, **({"against": against} if against else {})})
+    )
+    return selection(first, choose_model(first.estimate, alpha, tolerance))
+
+
+def selection(first: Fit, choice: Choice) -> Selection:
+    call, fits = first._call, {}
+    assert call is not None
+    for name, found in choice.candidates.items():
+        spec, own = found.model.spec, OWN_OPTIONS[found.model.spec.name]
+        options = {
+            key: value
+            for key, value in call.options.items()
+            if key in (*Options.__annotations__, *own)
+        }
+        options |= {"nonparallel": list(spec.nonparallel)} if "nonparallel" in own else {}
+        fits[name] = Fit(found, replace(call, model=spec.name, options=options))
+    return Selection(
+        choice.recommended,
+        fits,
+        choice.comparison,
+        choice.evidence,
+        [*choice.reasons, *[OPTIMISM] * (choice.evidence is not None)],
+    )
