@@ -33,3 +33,81 @@ from jaxord.inference.hypotheses import contrast, merge_tests, wald_test
 from jaxord.inference.iia import iia_tests
 from jaxord.inference.nested import compare, lr_test, term_tests
 from jaxord.inference.parallel import parallel_tests
+from jaxord.data.files import read
+from jaxord.present.descriptive import frequencies, table_one
+from jaxord.present.explain import explain
+from jaxord.present.models_table import table
+from jaxord.present.report import report
+from jaxord.present.table import Table
+
+if TYPE_CHECKING:
+    from jaxord.present import plot
+
+__all__ = [
+    "ConvergenceError",
+    "DataError",
+    "Family",
+    "Fit",
+    "FitWarning",
+    "Linear",
+    "Selection",
+    "Shard",
+    "Shared",
+    "SurveyDesign",
+    "Table",
+    "Thresholds",
+    "Truth",
+    "adjacent_category",
+    "assume",
+    "binary_fits",
+    "bootstrap",
+    "brant",
+    "choice",
+    "compare",
+    "continuation_ratio",
+    "contrast",
+    "cutpoint_fits",
+    "effects",
+    "elasticities",
+    "explain",
+    "fit",
+    "frequencies",
+    "goodness_of_fit",
+    "group_effects",
+    "iia_tests",
+    "influence",
+    "links",
+    "load",
+    "lr_test",
+    "merge_tests",
+    "multinomial",
+    "observed_expected",
+    "ordinal",
+    "parallel_tests",
+    "plot",
+    "pool",
+    "power",
+    "predictions",
+    "read",
+    "recode",
+    "report",
+    "residuals",
+    "select_model",
+    "shares",
+    "simulate",
+    "simulation_study",
+    "stereotype",
+    "table",
+    "table_one",
+    "term_tests",
+    "wald_test",
+    "willingness_to_pay",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":  # matplotlib takes a while to import, and most fits never need it
+        return import_module("jaxord.present.plot")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("jaxord")
+    raise AttributeError(f"module 'jaxord' has no attribute {name!r}")

@@ -29,26 +29,33 @@ def recode(
     missing, values = missing or {}, values or {}
     source.require([*missing, *values])
     for name in dict.fromkeys([*missing, *values]):
-        column = source.frame([name])[name]
+        column, labels = source.frame([name])[name], frame.attrs.get("codes", {}).get(name, {})
+        labels = labels if isinstance(column.dtype, pd.CategoricalDtype) else {}
         if name in missing:
-            column = _without(column, _as_list(missing[name]))
-        frame[name] = _merged(column, values[name]) if name in values else column
+            column = _without(column, _as_list(missing[name], labels), bool(labels))
+        frame[name] = _merged(column, values[name], labels) if name in values else column
     return frame
 
 
-def _as_list(values: Any) -> list[Any]:
-    return [
+def _as_list(values: Any, labels: Mapping[Any, str]) -> list[Any]:
+    """The values named. In a column that was read with labels, a code stands for its label."""
+    given = [
         native(v)
         for v in (values if np.iterable(values) and not isinstance(values, str) else [values])
     ]
+    names = list(labels.values())
+    return [
+        v if k < 0 or v in names else names[k]
+        for v, k in zip(given, locate(given, list(labels)), strict=True)
+    ]
 
 
-def _without(column: pd.Series, codes: list[Any]) -> pd.Series:
+def _without(column: pd.Series, codes: list[Any], coded: bool) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         categories = column.cat.categories
         gone = locate([native(value) for value in categories], codes) >= 0
         if (
-            not gone.any()
+            not (coded or gone.any())
             and np.isnan(as_numbers(categories)).all()
             and not isinstance(codes[0], str)
         ):
@@ -64,12 +71,12 @@ def _without(column: pd.Series, codes: list[Any]) -> pd.Series:
     return column
 
 
-def _merged(column: pd.Series, groups: Mapping[Any, Any]) -> pd.Series:
+def _merged(column: pd.Series, groups: Mapping[Any, Any], labels: Mapping[Any, str]) -> pd.Series:
     if not isinstance(groups, Mapping):
         raise DataError(
             f"values for {column.name!r} must be a dict from each new level to its old values."
         )
-    pairs = [(old, k) for k, olds in enumerate(groups.values()) for old in _as_list(olds)]
+    pairs = [(old, k) for k, olds in enumerate(groups.values()) for old in _as_list(olds, labels)]
     olds = [old for old, _ in pairs]
     if twice := [old for old in olds if olds.count(old) > 1]:
         raise DataError(f"The value {twice[0]!r} of {column.name!r} is given to two levels.")

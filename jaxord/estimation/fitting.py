@@ -28,7 +28,7 @@ from jaxord.estimation.matrices import Matrices, sample_matrices
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem, pose_rows
 from jaxord.estimation.replicates import converged_params, solve_replicates
-from jaxord.estimation.separation import diagnose
+from jaxord.estimation.separation import diagnose, refuse_ridge
 from jaxord.estimation.starts import find_start
 
 ZERO_SD = 1e-5
@@ -77,6 +77,7 @@ def estimate(
     elif isinstance(solution.information, Bordered):
         naive = Implied(solution.information, layout.report)
     else:
+        refuse_ridge(problem, solution)
         naive = Known(carried(inverse(solution.information), layout.report))
     full, loglik = layout.basis @ free + layout.fixed, float(solution.value[0])
     if model.spec.firth or problem.ridge:

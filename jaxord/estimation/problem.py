@@ -43,7 +43,11 @@ class Problem:
 
     @property
     def rules(self) -> Rules:
-        return firth.RULES if self.model.spec.firth else Rules()
+        if self.model.spec.firth:
+            return firth.RULES
+        # The information is that of the last point but one. Where a pass is cheap, get closer.
+        cheap = self.units is None and self.matrices.thin is None and not self.model.has_many_levels
+        return Rules(tolerance=1e-9) if cheap else Rules()
 
     @property
     def shares(self) -> np.ndarray:

@@ -60,16 +60,11 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
     flat = np.abs(ratios) < _VANISHED
     if not flat.any() or (ratios[~flat] < 0).any():
         raise _unconverged(problem, solution)
-    loadings = layout.report @ directions
-    involved = np.linalg.norm(loadings[:, flat], axis=1) > 1e-4 * np.linalg.norm(loadings, axis=1)
-    labels = listed([label for label, hit in zip(layout.labels, involved, strict=True) if hit], 20)
+    involved, labels = _involved(problem, directions, flat)
     travelled = directions[:, flat] @ (directions[:, flat].T @ metric @ (free - cold))
     back, onward = (objective((free + k * travelled)[None], _ONE, 2).value[0] for k in (-1, 0.1))
     if back > solution.value[0] - 1e-4 or onward < solution.value[0] - 1e-4:
-        raise ConvergenceError(
-            f"The model is not identified: {labels} can change together without changing the "
-            "likelihood. Drop one of the terms or options involved."
-        )
+        raise _unidentified(labels)
     heading = layout.report @ travelled
     note = (
         f"Quasi-separation: the likelihood keeps rising as {labels} go to infinity, so they have no "
@@ -77,6 +72,52 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
     )
     inverse = (directions[:, ~flat] / ratios[~flat]) @ directions[:, ~flat].T
     return Separation(np.where(involved, np.where(heading < 0, -1, 1), 0), inverse, note)
+
+
+def refuse_ridge(problem: Problem, solution: Solution) -> None:
+    """On a curved ridge Newton's method can settle, since the Hessian is singular only at its crest.
+
+    Every unit's score is flat along such a ridge, which tells it from mere collinearity.
+    """
+    spec, layout = problem.model.spec, problem.model.layout
+    if (
+        not (spec.scaled or spec.custom or spec.choice or spec.name == "stereotype")
+        or layout.size > _MOST_ANALYSED
+    ):
+        return
+    information = solution.information.dense()[0]
+    unit = np.diag(information) ** -0.5
+    values, vectors = np.linalg.eigh(information * np.outer(unit, unit))
+    if values[0] > 1e-5:
+        return
+    directions = vectors * unit[:, None] / np.sqrt(np.abs(values))
+    weights, along = problem.likelihood.weights[0], layout.basis @ directions
+    pieces = problem.likelihood.scores(layout.basis @ solution.params[0] + layout.fixed)
+    products = problem.total(
+        sum(((s := scores @ along).T * weights[units]) @ s for units, scores in pieces)
+    )
+    ratios, rotation = np.linalg.eigh(products)
+    if (flat := ratios < 1e-4).any():
+        raise _unidentified(_involved(problem, directions @ rotation, flat, 0.5)[1])
+
+
+def _involved(
+    problem: Problem, directions: np.ndarray, flat: np.ndarray, share: float = 1e-4
+) -> tuple[np.ndarray, str]:
+    """Which reported parameters move along the flat directions, and their labels."""
+    layout = problem.model.layout
+    loadings = layout.report @ directions
+    involved = np.linalg.norm(loadings[:, flat], axis=1) > share * np.linalg.norm(loadings, axis=1)
+    return involved, listed(
+        [label for label, hit in zip(layout.labels, involved, strict=True) if hit], 20
+    )
+
+
+def _unidentified(labels: str) -> ConvergenceError:
+    return ConvergenceError(
+        f"The model is not identified: {labels} can change together without changing the "
+        "likelihood. Drop one of the terms or options involved."
+    )
 
 
 def _against(

@@ -1,5 +1,6 @@
 """Whether one model is a special case of another, and under which constraints."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import MOST_LEVELS
+from jaxord.families.choice import ChoiceSpec
 from jaxord.inference.wald import independent_rows, selector
 
 _LOG_ODDS = ("multinomial", "adjacent_category", "stereotype")
@@ -78,11 +80,28 @@ def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
         != b
     ):
         return None
+    if a.choice and b.choice:
+        if not _extends(a.choice, b.choice):
+            return None
+        if b.choice.correlated and not a.choice.correlated:
+            labels = {re.sub(r"^sd\((.*)\)$", r"chol(\1, \1)", label) for label in labels}
     if small.model.levels != large.model.levels or not labels <= set(large.model.layout.labels):
         return None
     extra = np.flatnonzero([label not in labels for label in large.model.layout.labels])
     rows = selector(extra, len(large.params))
     return rows[independent_rows(rows @ large.model.layout.report)]
+
+
+def _extends(small: ChoiceSpec, large: ChoiceSpec) -> bool:
+    """Whether the larger keeps the smaller's nests, panels and distributions."""
+    kept = {(one.name, one.distribution) for one in small.random} <= {
+        (one.name, one.distribution) for one in large.random
+    }
+    return (
+        kept
+        and small.nests in ((), large.nests)
+        and (not small.random or small.panel == large.panel)
+    )
 
 
 def _by_span(small: Estimate, large: Estimate) -> np.ndarray | None:

@@ -28,7 +28,9 @@ def bootstrap_interval(
     draws = found.draws.params if draws is None else draws
     ends = critical_value(conf_level, None) * np.array([-1.0, 1.0]) + np.zeros((len(values), 1))
     if method == "bca":
-        below = ((draws < values).sum(0) + (draws <= values).sum(0)) / 2
+        # Discrete data give replicates that tie with the estimate, but for rounding.
+        near = 1e-6 * draws.std(0)
+        below = ((draws < values - near).sum(0) + (draws <= values + near).sum(0)) / 2
         bias = special.ndtri(np.clip(below, 0.5, len(draws) - 0.5) / len(draws))[:, None]
         ends = bias + (bias + ends) / (1 - _acceleration(found, jacobian)[:, None] * (bias + ends))
     return np.array(

@@ -79,7 +79,7 @@ def errors_line(found: Estimate) -> str:
     return f"{found.errors}{df}" + ("" if total is None else f"; weighted total {total:,.0f}")
 
 
-def _facts(found: Estimate) -> Facts:
+def facts(found: Estimate) -> Facts:
     model, spec = found.model, found.model.spec
     facts = [
         ("Formula", model.formula),
@@ -241,7 +241,7 @@ def _wrapped(facts: Facts) -> list[str]:
 def as_text(found: Estimate, statistics: Mapping[str, float]) -> str:
     parts = [
         [printable(title(found))],
-        _wrapped(_facts(found)),
+        _wrapped(facts(found)),
         aligned(*_table(found)),
         _wrapped(_closing(found, statistics)),
     ]
@@ -260,10 +260,10 @@ def as_html(found: Estimate, statistics: Mapping[str, float]) -> str:
             + "</tr>"
         )
 
-    def facts(pairs: Facts) -> str:
+    def listing(pairs: Facts) -> str:
         return f"<table>{''.join(line(list(pair), 'td', 'left') for pair in pairs)}</table>"
 
     header, rows = _table(found)
     table = f"<table><thead>{line(header, 'th', 'right')}</thead><tbody>{''.join(line(row, 'td', 'right') for row in rows)}</tbody></table>"
-    body = f"<h4>{escape(title(found))}</h4>{facts(_facts(found))}{table}{facts(_closing(found, statistics))}"
+    body = f"<h4>{escape(title(found))}</h4>{listing(facts(found))}{table}{listing(_closing(found, statistics))}"
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

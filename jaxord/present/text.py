@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -43,3 +44,31 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
         for row in cells
     ]
+
+
+def test_lines(tests: pd.DataFrame) -> list[str]:
+    """A table from `jo.brant`, for a terminal."""
+    measure, shown = "ratio" if "ratio_low" in tests else "slope", "method" in tests
+    rows = [
+        [
+            str(name),
+            number(row.statistic, 2),
+            degrees(row["df"], row.get("df_denom", np.nan)),
+            p_value(row.p_value),
+            interval(row[f"{measure}_low"], row[f"{measure}_high"], 3),
+            number(row.probability_shift),
+            *[row.get("method")] * shown,
+        ]
+        for name, row in tests.iterrows()
+    ]
+    return aligned(
+        ["", "statistic", "df", "p", f"range of {measure}", "shift", *["method"] * shown], rows
+    )
+
+
+def degrees(df: float, denominator: float) -> str:
+    return ", ".join(
+        f"{one:.0f}" if abs(one - round(one)) < 1e-6 else f"{one:.1f}"
+        for one in (df, denominator)
+        if np.isfinite(one)
+    )

@@ -1,0 +1,3 @@
+from jaxord.cli import main
+
+main()

@@ -1,0 +1,174 @@
+"""The command line: `jaxord demo`, `jaxord fit` and `jaxord report`."""
+
+import inspect
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+import typer
+
+import jaxord as jo
+from jaxord.api.options import check_names
+from jaxord.cli.flags import Flags
+from jaxord.cli.loading import load_data
+from jaxord.present.text import printable, test_lines
+from jaxord.progress import showing
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+Output = Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("jaxord"))
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    show: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Regression for ordered and unordered categorical outcomes."""
+
+
+def _with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all the shared flags, which it receives as its first argument."""
+    shared, own = (
+        inspect.signature(Flags).parameters,
+        list(inspect.signature(command).parameters.values())[1:],
+    )
+
+    def run(**given: Any) -> None:
+        command(Flags(**{name: given.pop(name) for name in shared}), **given)
+
+    run.__signature__ = inspect.Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__annotations__ = {one.name: one.annotation for one in [*shared.values(), *own]}
+    return app.command()(run)
+
+
+def _fitted(flags: Flags, may_stream: bool, output: Path | None) -> jo.Fit:
+    options = flags.options()
+    try:
+        check_names(flags.model, options)
+    except TypeError as error:
+        raise jo.DataError(str(error)) from None
+    if (
+        output is not None
+        and output.exists()
+        and any(
+            path.exists() and output.samefile(path) for path in (flags.file, *(flags.join or ()))
+        )
+    ):
+        raise jo.DataError(f"{str(output)!r} is an input file. Write the output somewhere else.")
+    streams = may_stream and flags.model != "choice" and not flags.random_intercept
+    found: jo.Fit = getattr(jo, flags.model)(flags.formula, load_data(flags, streams), **options)
+    return found
+
+
+def _brant(found: jo.Fit) -> pd.DataFrame | None:
+    """Brant's test, for the fits that have one."""
+    try:
+        return jo.brant(found)
+    except jo.DataError:
+        return None
+    except jo.ConvergenceError as error:
+        warnings.warn(f"There is no Brant test. {error}", jo.FitWarning, stacklevel=1)
+        return None
+
+
+def _show(found: jo.Fit, brant: pd.DataFrame | None) -> None:
+    print(found)
+    if brant is not None:
+        print("\nBrant test of parallel slopes\n", *test_lines(brant), sep="\n")
+        print(
+            "\nThe range is across cutpoints. The shift is how far freeing the term moves a level's"
+        )
+        print("probability, on average; below about 0.01 it seldom matters, whatever the p-value.")
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """JSON has no NaN or infinity, so they become null."""
+    return list(
+        frame.astype(object)
+        .where(frame.notna() & ~frame.isin([np.inf, -np.inf]), None)
+        .to_dict("records")
+    )
+
+
+@_with_flags
+def fit(
+    flags: Flags,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")] = False,
+    save: Annotated[Path | None, typer.Option(help="Also save the model, for jo.load.")] = None,
+) -> None:
+    """Fit a model to a file, and print it with its Brant test."""
+    with showing(flags.progress):
+        found = _fitted(flags, True, save)
+        brant = _brant(found)
+    if save is not None:
+        found.save(save)
+    if not as_json:
+        _show(found, brant)
+        return
+    result = {
+        "model": found.estimate.model.family.name,
+        "formula": found.formula,
+        "levels": found.levels,
+        "loglik": found.loglik,
+        "nobs": found.nobs,
+        **_records(pd.DataFrame({"aic": [found.aic], "bic": [found.bic]}))[0],
+        "parameters": _records(found.tidy()),
+        "brant": None if brant is None else _records(brant.reset_index(names="term")),
+        "warnings": list(found.estimate.notes),
+    }
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+@_with_flags
+def report(flags: Flags, output: Output = Path("report.html")) -> None:
+    """Fit a model to a file, check it, and write the whole analysis as one HTML page."""
+    with showing(flags.progress):
+        jo.report(_fitted(flags, False, output), output)
+    print(f"Wrote {printable(output)}")
+
+
+@app.command()
+def demo(output: Output = Path("jaxord-demo.html")) -> None:
+    """Analyse a table from the Youth Tobacco Survey, and write its report."""
+    print(
+        'Youth Tobacco Survey, South Carolina 2005–07: "does smoking make young people look cool?"\n'
+    )
+    levels = ["definitely yes", "probably yes", "probably not", "definitely not"]
+    data = jo.read(Path(__file__).with_name("youth_tobacco.csv"))
+    found = jo.ordinal(
+        "looks_cool ~ gender", data, levels=levels, base={"gender": "male"}, freq_weights="count"
+    )
+    _show(found, jo.brant(found))
+    jo.report(found, output)
+    print(f"\nWrote the whole analysis to {printable(output)}")
+
+
+def main() -> None:
+    """Results go to standard output. Bad input exits with 2 and its message."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    warnings.showwarning = lambda message, *_, **__: print(
+        f"Warning: {printable(message)}", file=sys.stderr
+    )
+    try:
+        app()
+    except (jo.DataError, jo.ConvergenceError, OSError) as error:
+        print(f"Error: {printable(error)}", file=sys.stderr)
+        sys.exit(2)

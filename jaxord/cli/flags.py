@@ -1,0 +1,202 @@
+"""The flags that `fit` and `report` share, and the Python options that they mean."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jaxord.api.options import OWN_OPTIONS, one_of
+from jaxord.data.survey import SurveyDesign
+from jaxord.errors import DataError
+
+MODELS = [name for name in OWN_OPTIONS if name != "fit"]
+
+
+def _flag(panel: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False)
+
+
+_MODEL, _DATA, _ERRORS, _CHOICE, _RUN = (
+    "Model",
+    "Data",
+    "Weights and design",
+    "Choice models",
+    "Running",
+)
+Text, Texts = str | None, list[str] | None
+
+
+@dataclass(frozen=True)
+class Flags:
+    file: Annotated[
+        Path, typer.Argument(help="CSV, TSV, Excel, Parquet (a folder too), SAS, Stata or SPSS.")
+    ]
+    formula: Annotated[str, typer.Argument(help='Such as "health ~ age + C(race)".')]
+    model: Annotated[str, _flag(_MODEL, f"{', '.join(MODELS)}. The first by default.")] = "ordinal"
+    levels: Annotated[
+        Text, _flag(_MODEL, 'Lowest first: "Poor,Fair,Good", or "5=Poor,4=Fair,3=Good".')
+    ] = None
+    link: Annotated[Text, _flag(_MODEL, "logit, probit, cloglog, loglog or cauchit.")] = None
+    nonparallel: Annotated[
+        Text, _flag(_MODEL, 'Terms with a slope per cutpoint: "age,sex", "all" or "auto".')
+    ] = None
+    scale: Annotated[Text, _flag(_MODEL, 'A formula for the scale, such as "~ sex".')] = None
+    thresholds: Annotated[Text, _flag(_MODEL, "flexible, equidistant or symmetric.")] = None
+    against: Annotated[Text, _flag(_MODEL, "For continuation_ratio: lower or higher.")] = None
+    reference: Annotated[Text, _flag(_MODEL, "The reference level or alternative.")] = None
+    base: Annotated[
+        Texts, _flag(_MODEL, 'A predictor\'s reference group, "race=White". Repeatable.')
+    ] = None
+    offset: Annotated[Text, _flag(_MODEL, "A column added to the linear predictor.")] = None
+    penalty: Annotated[Text, _flag(_MODEL, "firth.")] = None
+    random_intercept: Annotated[Text, _flag(_MODEL, "A column of groups.")] = None
+    points: Annotated[int | None, _flag(_MODEL, "The random intercept's quadrature points.")] = None
+    subset: Annotated[Text, _flag(_DATA, 'The rows to use, such as "age >= 18".')] = None
+    join: Annotated[
+        list[Path] | None, _flag(_DATA, "Another file, whose columns are added. Repeatable.")
+    ] = None
+    on: Annotated[Text, _flag(_DATA, "The columns to join on.")] = None
+    missing: Annotated[Texts, _flag(_DATA, 'Missing codes, "HUQ010=7,9". Repeatable.')] = None
+    recode: Annotated[
+        Texts, _flag(_DATA, 'New levels, lowest first, "health=Good:1,2,3;Poor:4,5". Repeatable.')
+    ] = None
+    encoding: Annotated[
+        Text, _flag(_DATA, "If a text file is neither Unicode nor Western Windows.")
+    ] = None
+    decimal: Annotated[Text, _flag(_DATA, '"." or ",", if the file leaves it unclear.')] = None
+    sheet: Annotated[Text, _flag(_DATA, "A workbook's sheet.")] = None
+    freq_weights: Annotated[Text, _flag(_ERRORS, "A column of counts.")] = None
+    sampling_weights: Annotated[
+        Text, _flag(_ERRORS, "A column of survey weights, with or without a design.")
+    ] = None
+    weights: Annotated[Text, typer.Option(hidden=True)] = None
+    cluster: Annotated[Text, _flag(_ERRORS, "A column of clusters.")] = None
+    robust: Annotated[bool, _flag(_ERRORS, "Sandwich standard errors.", "--robust")] = False
+    strata: Annotated[Text, _flag(_ERRORS, "The design's strata, a column per stage.")] = None
+    psu: Annotated[Text, _flag(_ERRORS, "The design's sampling units, a column per stage.")] = None
+    fpc: Annotated[
+        Text, _flag(_ERRORS, "Population sizes or sampling fractions, a column per stage.")
+    ] = None
+    lonely_psu: Annotated[Text, _flag(_ERRORS, "error, center, certainty or average.")] = None
+    replicate_weights: Annotated[
+        Text, _flag(_ERRORS, "Their columns, or the prefix before their numbers.")
+    ] = None
+    method: Annotated[Text, _flag(_ERRORS, "brr, fay, jk1, jkn, sdr or bootstrap.")] = None
+    rho: Annotated[float | None, _flag(_ERRORS, "Fay's coefficient.")] = None
+    design_scale: Annotated[
+        float | None, _flag(_ERRORS, "The factor on the replicates' sum of squares.")
+    ] = None
+    replicate_scales: Annotated[Text, _flag(_ERRORS, "A further factor for each replicate.")] = None
+    df: Annotated[float | None, _flag(_ERRORS, "The design's degrees of freedom.")] = None
+    case: Annotated[Text, _flag(_CHOICE, "The column of cases.")] = None
+    alternative: Annotated[Text, _flag(_CHOICE, "The column of alternatives.")] = None
+    individual: Annotated[Text, _flag(_CHOICE, 'The chooser\'s traits, such as "~ income".')] = None
+    constants: Annotated[bool | None, _flag(_CHOICE, "Whether alternatives have constants.")] = None
+    nests: Annotated[Text, _flag(_CHOICE, '"ground:bus,train;fly:air".')] = None
+    random: Annotated[Texts, _flag(_CHOICE, '"price=normal". Repeatable.')] = None
+    correlated: Annotated[
+        bool, _flag(_CHOICE, "Correlated random coefficients.", "--correlated")
+    ] = False
+    panel: Annotated[Text, _flag(_CHOICE, "The column of people.")] = None
+    draws: Annotated[int | None, _flag(_CHOICE, "Draws for each person.")] = None
+    seed: Annotated[int | None, _flag(_CHOICE, "For the draws.")] = None
+    device: Annotated[Text, _flag(_RUN, "cpu, gpu or gpu:1.")] = None
+    progress: Annotated[bool | None, _flag(_RUN, "Progress bars.")] = None
+
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments of the model's Python function."""
+        one_of("--model", self.model, MODELS)
+        if self.weights:
+            raise DataError(
+                "There is no --weights, because there are two kinds: --freq-weights for counts, and --sampling-weights for a survey."
+            )
+        needed = {"continuation_ratio": ["against"], "choice": ["case", "alternative"]}.get(
+            self.model, []
+        )
+        if absent := [name for name in needed if getattr(self, name) is None]:
+            raise DataError(f"--model {self.model} needs --{absent[0]}.")
+        plain = (
+            "link scale thresholds against reference offset penalty random_intercept points subset freq_weights sampling_weights "
+            "cluster case alternative individual constants panel draws seed device progress"
+        )
+        options = {name: getattr(self, name) for name in plain.split()} | {
+            "levels": self.levels and _levels(self.levels),
+            "nonparallel": self.nonparallel
+            and {"all": True, "auto": "auto"}.get(self.nonparallel, _terms(self.nonparallel)),
+            "base": self.base and assignments("--base", self.base),
+            "random": self.random and assignments("--random", self.random),
+            "nests": self.nests and groups("--nests", self.nests),
+            "robust": self.robust or None,
+            "correlated": self.correlated or None,
+        }
+        if design := self._design():
+            options |= {"design": design, "sampling_weights": None}
+        return {name: value for name, value in options.items() if value is not None and value != []}
+
+    def _design(self) -> SurveyDesign | None:
+        given: dict[str, Any] = {
+            name: getattr(self, name) and items(getattr(self, name))
+            for name in ("strata", "psu", "fpc")
+        }
+        given |= {name: getattr(self, name) for name in ("lonely_psu", "method", "rho", "df")} | {
+            "scale": self.design_scale
+        }
+        if self.replicate_weights:
+            given["replicate_weights"] = (
+                items(self.replicate_weights)
+                if "," in self.replicate_weights
+                else self.replicate_weights
+            )
+        if self.replicate_scales:
+            try:
+                given["replicate_scales"] = [float(one) for one in items(self.replicate_scales)]
+            except ValueError:
+                raise DataError(
+                    f"--replicate-scales takes numbers; got {self.replicate_scales!r}."
+                ) from None
+        given = {name: value for name, value in given.items() if value is not None}
+        return SurveyDesign(weights=self.sampling_weights, **given) if given else None
+
+
+def items(text: str) -> list[str]:
+    """A list with commas, in which an item that holds a comma is in double quotes."""
+    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True))]
+
+
+def _terms(text: str) -> list[str]:
+    """As `items`, but a comma inside a transform's brackets separates nothing."""
+    terms: list[str] = []
+    for item in items(text):
+        if terms and terms[-1].count("(") > terms[-1].count(")"):
+            terms[-1] += f", {item}"
+        else:
+            terms.append(item)
+    return terms
+
+
+def _levels(text: str) -> list[str] | dict[str, str]:
+    listed = items(text)
+    coded = all(
+        item.partition("=")[1] and item.partition("=")[0].strip().lstrip("-").isalnum()
+        for item in listed
+    )
+    return assignments("--levels", listed) if coded else listed
+
+
+def assignments(flag: str, texts: list[str], sign: str = "=") -> dict[str, str]:
+    found = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition(sign))
+        if not name or not value or name in found:
+            raise DataError(f"{flag} takes NAME{sign}VALUE, once for each name; got {text!r}.")
+        found[name] = value
+    return found
+
+
+def groups(flag: str, text: str) -> dict[str, list[str]]:
+    return {
+        name: items(members)
+        for name, members in assignments(flag, text.strip("; ").split(";"), ":").items()
+    }

@@ -1,0 +1,104 @@
+"""Read, join and recode the files that the flags name."""
+
+import re
+from dataclasses import astuple
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from jaxord.cli.flags import Flags, assignments, groups, items
+from jaxord.data.files import PARQUET, open_parquet, read_picked
+from jaxord.data.recode import recode
+from jaxord.data.source import Source, listed
+from jaxord.errors import DataError
+
+STREAM_BEYOND_ROWS = 5_000_000
+
+
+def load_data(flags: Flags, may_stream: bool) -> Any:
+    """A frame with the columns that the flags mention, or a dataset if that is large and untouched."""
+    if (
+        may_stream
+        and not (flags.join or flags.missing or flags.recode)
+        and (flags.file.is_dir() or (flags.file.suffix.lower() in PARQUET and flags.file.is_file()))
+    ):
+        dataset = open_parquet(flags.file)
+        if dataset.count_rows() > STREAM_BEYOND_ROWS:
+            return dataset
+    if bool(flags.join) != bool(flags.on):
+        raise DataError(
+            "--join and --on go together: the other file, and the column that both files share."
+        )
+    frame = _read(flags.file, flags, flags.sheet)
+    for path in flags.join or ():
+        frame = _joined(frame, _read(path, flags, None), items(flags.on or ""), path)
+    missing = {
+        name: items(codes) for name, codes in assignments("--missing", flags.missing or []).items()
+    }
+    values = {
+        name: groups("--recode", text)
+        for name, text in assignments("--recode", flags.recode or []).items()
+    }
+    return recode(frame, missing, values) if missing or values else frame
+
+
+def _read(path: Path, flags: Flags, sheet: str | None) -> pd.DataFrame:
+    text = " ".join(
+        str(part)
+        for value in astuple(flags)[1:]
+        for part in (value if isinstance(value, list) else [value])
+        if isinstance(part, str)
+    )
+    words, everything = (
+        set(re.findall(r"[\w.]+", text.casefold())),
+        re.search(r"(?<![\w.])\.(?![\w.])", flags.formula),
+    )
+
+    def pick(names: list[str]) -> list[str]:
+        def mentioned(name: str) -> bool:
+            replicate = name.rstrip("0123456789") == flags.replicate_weights
+            # Near misses are read too, so that a misspelling is met with the right name.
+            return bool(
+                everything
+                or replicate
+                or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
+                or get_close_matches(name.casefold(), words, 1, 0.75)
+            )
+
+        return list(filter(mentioned, names))
+
+    return read_picked(path, pick, flags.encoding, flags.decimal, sheet)
+
+
+def _joined(left: pd.DataFrame, right: pd.DataFrame, keys: list[str], path: Path) -> pd.DataFrame:
+    """Every row of `left`, so that a survey's design stays whole, with `right`'s other columns."""
+    for frame in (left, right):
+        Source(frame).require(keys, "--on")
+    right = right.dropna(subset=keys)
+    if (twice := right.duplicated(keys)).any():
+        raise DataError(
+            f"{path.name!r} has several rows for {listed(keys)} = {listed(right[keys][twice].iloc[0].tolist())}. Put that file first, or keep one row for each."
+        )
+    if any((left[key].dtype.kind in "iuf") != (right[key].dtype.kind in "iuf") for key in keys):
+        raise DataError(
+            f"{listed(keys)} holds numbers in one file and text in the other, so they cannot be joined."
+        )
+    joined = left.merge(right, "left", keys, suffixes=("", " (joined)"), indicator="matched?")
+    matched = joined.pop("matched?") == "both"
+    if not matched.any():
+        raise DataError(f"No value of {listed(keys)} is in both files.")
+    for name in left.columns.intersection(right.columns).difference(keys):
+        if (
+            not joined[name][matched]
+            .astype(object)
+            .equals(joined.pop(f"{name} (joined)")[matched].astype(object))
+        ):
+            raise DataError(
+                f"Both files have a column {name!r}, with different values. Rename one, or add it to --on."
+            )
+    joined.attrs = {
+        key: {**right.attrs.get(key, {}), **left.attrs.get(key, {})} for key in ("labels", "codes")
+    }
+    return joined

@@ -1,0 +1,213 @@
+"""Tables that describe the sample before any model: frequencies, and Table 1."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.formula import Expression
+from jaxord.data.request import Request
+from jaxord.data.sample import Sample, draw_sample
+from jaxord.data.source import Source
+from jaxord.data.survey import SurveyDesign
+from jaxord.data.values import distinct
+from jaxord.errors import DataError
+from jaxord.inference.crude import cross_table, independence_test, odds_ratios, rank_test
+from jaxord.present.table import Table, with_notes
+from jaxord.present.text import p_value
+
+MOST_CATEGORIES = 200
+
+
+def _sample(data: Any, outcome: str, **options: Any) -> Sample:
+    return draw_sample(Source(data), Request(Expression(outcome, "_0", (outcome,)), {}, **options))[
+        0
+    ]
+
+
+def sample_column(sample: Sample, name: str) -> pd.Series:
+    """Any column of the data, on the rows used."""
+    if sample.source.sharded:
+        raise DataError("Descriptive tables and plots are not available for sharded rows.")
+    return sample.source.frame([name])[name][sample.used]
+
+
+def categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    group, values = distinct(column)
+    if not 0 < len(values) <= MOST_CATEGORIES:
+        raise DataError(
+            f"{column.name!r} has {len(values):,} different values, and a table takes from 1 to {MOST_CATEGORIES}. Group them first."
+        )
+    return group, values
+
+
+def _check_levels(sample: Sample) -> None:
+    if len(sample.levels) > MOST_CATEGORIES:
+        raise DataError(
+            f"The outcome has {len(sample.levels):,} levels, and a table takes at most {MOST_CATEGORIES}. Group them first."
+        )
+
+
+def _missing_note(name: str, count: int) -> list[str]:
+    return [f"{count:,} rows with no {name} are left out."] * bool(count)
+
+
+def frequencies(
+    data: Any,
+    outcome: str,
+    by: str | None = None,
+    design: SurveyDesign | None = None,
+    *,
+    levels: Any = None,
+    freq_weights: str | None = None,
+    subset: Any = None,
+    conf_level: float = 0.95,
+) -> Table:
+    """Counts, per cent and cumulative per cent of each level, within the groups of `by`.
+
+    For an ordered outcome, `odds_ratio` is the crude ratio of the odds of lying above that level,
+    against the first group. Under a design, counts are of rows and the rest is weighted.
+    Other arguments are as for the models.
+    """
+    sample = _sample(
+        data, outcome, design=design, levels=levels, freq_weights=freq_weights, subset=subset
+    )
+    _check_levels(sample)
+    group, values = (
+        categories(sample_column(sample, by)) if by else (np.zeros(len(sample.y), int), [None])
+    )
+    weighted, count = cross_table(sample, group, len(values)), len(sample.levels)
+    rows = (
+        cross_table(sample, group, len(values), np.ones(len(group)))
+        if sample.weighted
+        else weighted
+    )
+    percent = 100 * weighted / weighted.sum(1, keepdims=True)
+    columns = {by: [value for value in values for _ in range(count)]} if by else {}
+    columns |= {
+        "level": list(sample.levels) * len(values),
+        "count": rows.ravel().round().astype(int).tolist(),
+        "percent": percent.ravel().tolist(),
+    }
+    notes = _missing_note(outcome, sum(sample.census.missing.values())) + _missing_note(
+        by or "", int((group < 0).sum())
+    )
+    notes += ["Counts are of rows; percentages and ratios are weighted."] * sample.weighted
+    if sample.census.ordered:
+        columns["cumulative_percent"] = percent.cumsum(1).ravel().tolist()
+    if sample.census.ordered and len(values) > 1:
+        ratios = np.pad(
+            odds_ratios(sample, group, len(values), conf_level),
+            [(0, 0), (0, 1), (0, 0)],
+            constant_values=np.nan,
+        )
+        columns |= dict(
+            zip(("odds_ratio", "conf_low", "conf_high"), ratios.reshape(-1, 3).T, strict=True)
+        )
+        notes.append(
+            f"Odds of lying above each level, against {by} = {values[0]}; odds ratio above 1: towards {sample.levels[-1]}."
+        )
+    return with_notes(pd.DataFrame(columns), notes)
+
+
+def table_one(
+    data: Any,
+    outcome: str,
+    variables: Sequence[str],
+    design: SurveyDesign | None = None,
+    *,
+    categorical: Collection[str] = (),
+    levels: Any = None,
+    freq_weights: str | None = None,
+    subset: Any = None,
+) -> Table:
+    """Each variable by level of the outcome and overall: mean (SD) or n (%), with a test.
+
+    Numbers get the Kruskal-Wallis test and categories Pearson's χ², in their design-based forms
+    under a design. `categorical` names numeric columns that hold categories. Other arguments are
+    as for the models.
+    """
+    sample = _sample(
+        data, outcome, design=design, levels=levels, freq_weights=freq_weights, subset=subset
+    )
+    table = describe_sample(
+        sample, [variables] if isinstance(variables, str) else variables, categorical
+    )
+    return with_notes(
+        table, _missing_note(outcome, sum(sample.census.missing.values())) + table.notes
+    )
+
+
+def describe_sample(
+    sample: Sample, variables: Sequence[str], categorical: Collection[str]
+) -> Table:
+    _check_levels(sample)
+    heads = np.ones(len(sample.y)) if sample.weighted else sample.weights
+
+    def counts(group: np.ndarray, groups: int, weights: np.ndarray) -> np.ndarray:
+        table = cross_table(sample, group, groups, weights)
+        return np.column_stack([table, table.sum(1)])
+
+    rows = [["n", "", *(f"{n:,.0f}" for n in counts(np.zeros(len(heads), int), 1, heads)[0]), ""]]
+    for name in variables:
+        column, label = sample_column(sample, name), sample.source.labels.get(name) or name
+        if column.dtype.kind in "iuf" and name not in categorical:
+            values = column.to_numpy(float)
+            rows.append(
+                [
+                    label,
+                    "mean (SD)",
+                    *_means(sample, values),
+                    p_value(rank_test(sample, values).p_value),
+                ]
+            )
+        else:
+            group, found = categories(column)
+            weighted, test = (
+                counts(group, len(found), sample.weights),
+                independence_test(sample, group, len(found)),
+            )
+            shares = 100 * weighted / np.maximum(weighted.sum(0), 1e-300)
+            for k, (value, ns, percents) in enumerate(
+                zip(found, counts(group, len(found), heads), shares, strict=True)
+            ):
+                cells = [
+                    f"{n:,.0f} ({percent:.1f}%)" for n, percent in zip(ns, percents, strict=True)
+                ]
+                rows.append(
+                    ["" if k else label, str(value), *cells, "" if k else p_value(test.p_value)]
+                )
+        if column.hasnans:
+            rows.append(
+                [
+                    "",
+                    "missing",
+                    *(f"{n:,.0f}" for n in counts(column.isna().to_numpy() - 1, 1, heads)[0]),
+                    "",
+                ]
+            )
+    tests = "p: Kruskal-Wallis for numbers, and Pearson's χ² for categories"
+    notes = [
+        f"{tests}, in their design-based forms. Counts are of rows; the rest is weighted."
+        if sample.weighted
+        else f"{tests}{', allowing for clusters' * bool(sample.sampling and sample.sampling.df)}."
+    ]
+    return with_notes(
+        pd.DataFrame(rows, columns=["Variable", "", *map(str, sample.levels), "Overall", "p"]),
+        notes,
+    )
+
+
+def _means(sample: Sample, values: np.ndarray) -> Iterator[str]:
+    known = ~np.isnan(values)
+    digits = 1 if not known.any() or np.nanstd(values) >= 5 else 2
+    for rows in [*(known & (sample.y == k) for k in range(len(sample.levels))), known]:
+        weights, here = sample.weights[rows], values[rows]
+        size = len(here) if sample.weighted else weights.sum()
+        if size < 2:
+            yield f"{here[0]:.{digits}f}" if size else ""
+            continue
+        mean = np.average(here, weights=weights)
+        sd = np.sqrt(np.average((here - mean) ** 2, weights=weights) * size / (size - 1))
+        yield f"{mean:,.{digits}f} ({sd:,.{digits}f})" if sd >= 0.1 else f"{mean:.3g} ({sd:.2g})"

@@ -1,0 +1,123 @@
+"""Fits side by side, as a journal would print them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.errors import DataError
+from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.inference.coefficients import tidy
+from jaxord.inference.nested import model_names
+from jaxord.inference.statistics import likelihood_statistics
+from jaxord.present.summary import errors_line
+from jaxord.present.table import Table, with_notes
+from jaxord.present.text import interval, number
+from jaxord.present.wording import direction, variable_label
+
+Key = tuple[str, str, str]
+
+
+def coefficient_rows(found: Estimate, exponentiate: bool, conf_level: float) -> pd.DataFrame:
+    """The slopes and other parameters of interest, with `heading`, `category` and reference rows."""
+    table, coding, rows, seen = tidy(found, exponentiate, conf_level), found.model.coding, [], set()
+    for parameter, row in zip(found.model.layout.parameters, table.to_dict("records"), strict=True):
+        if parameter.kind == "threshold" or (
+            parameter.kind == "intercept" and not parameter.column
+        ):
+            continue
+        prefix = f"{parameter.slot}: " if parameter.label.startswith(f"{parameter.slot}: ") else ""
+        heading, category = prefix + variable_label(found, parameter.variable or parameter.term), ""
+        column = coding.columns[parameter.column]
+        parts = column.parts if column.level is None else column.parts[:-1]
+        if (
+            len(parts) == 1
+            and (factor := coding.factors[parts[0][0]]).levels is not None
+            and not factor.contrasts
+        ):
+            category = str(
+                [level for k, level in enumerate(factor.levels) if k != factor.base][parts[0][1]]
+            )
+            if heading not in seen:
+                rows.append(
+                    {
+                        "heading": heading,
+                        "category": str(factor.levels[factor.base]),
+                        "level": None,
+                        "kind": "reference",
+                    }
+                )
+        elif parameter.variable not in (None, parameter.term):
+            category = parameter.term.removeprefix(parameter.variable)
+        seen.add(heading)
+        rows.append({**row, "heading": heading, "category": category})
+    frame = pd.DataFrame(rows, columns=["heading", "category", *table.columns])
+    return frame.assign(level=["" if row["level"] is None else str(row["level"]) for row in rows])
+
+
+def _cell(row: Any) -> str:
+    if row.kind == "reference":
+        return "reference"
+    digits = (
+        2
+        if not row.conf_high - row.conf_low < 0.1
+        else 3
+        if row.conf_high - row.conf_low >= 0.005
+        else 4
+    )
+    bounds = interval(row.conf_low, row.conf_high, digits)
+    return number(row.estimate, digits) + f" ({bounds})" * bool(bounds)
+
+
+def table(
+    *fits: Fitted,
+    names: Sequence[str] | None = None,
+    exponentiate: bool | None = None,
+    conf_level: float = 0.95,
+) -> Table:
+    """The fits' coefficients side by side, with intervals, reference rows and variable labels.
+
+    Args:
+        *fits: Any fits.
+        names: The columns' headings.
+        exponentiate: Give ratios. By default, each fit that has one does.
+        conf_level: The intervals' coverage.
+    """
+    found = [fit.estimate for fit in fits]
+    if not found:
+        raise DataError("table needs at least one fit.")
+    columns: dict[str, dict[Key, str]] = {}
+    notes = []
+    for name, one in zip(model_names(found, names), found, strict=True):
+        ratios = bool(one.model.family.measure) if exponentiate is None else exponentiate
+        columns[name] = {
+            (row.heading, row.category, row.level): _cell(row)
+            for row in coefficient_rows(one, ratios, conf_level).itertuples()
+        }
+        shown = one.model.family.measure if ratios else "coefficient"
+        notes.append(
+            f"{name}: {shown} ({100 * conf_level:g}% interval); {direction(one, ratios)}. Standard errors: {errors_line(one)}."
+        )
+    keys = list(dict.fromkeys(key for cells in columns.values() for key in cells))
+    rank = {
+        part: k
+        for k, part in enumerate(dict.fromkeys(part for key in keys for part in (key[:1], key[:2])))
+    }
+    keys.sort(key=lambda key: (rank[key[:1]], rank[key[:2]], bool(key[2])))
+    rows = [
+        [
+            key[0] * (key[:1] != last[:1]),
+            key[1] * (key[:2] != last[:2]),
+            key[2],
+            *(cells.get(key, "") for cells in columns.values()),
+        ]
+        for last, key in zip([(), *keys], keys, strict=False)
+    ]
+    criteria = [likelihood_statistics(one).get("aic", np.nan) for one in found]
+    rows.append(["Observations", "", "", *(f"{one.census.nobs:,}" for one in found)])
+    rows.append(["AIC", "", "", *(f"{aic:,.1f}" if np.isfinite(aic) else "" for aic in criteria)])
+    frame = pd.DataFrame(rows, columns=["Variable", "Category", "Level", *columns])
+    return with_notes(
+        frame.drop(columns=[name for name in ("Category", "Level") if not frame[name].any()]), notes
+    )

@@ -1,0 +1,107 @@
+"""Plots of what a model predicts: probabilities, and power."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from jaxord.errors import DataError
+from jaxord.estimation.estimate import Fitted
+from jaxord.inference.effects import predictions
+from jaxord.inference.margins import find_variable
+from jaxord.present.plot import style
+from jaxord.present.wording import variable_label
+
+
+def probabilities(
+    fit: Fitted,
+    variable: str,
+    *,
+    at: Mapping[str, Any] | None = None,
+    others: str = "observed",
+    cumulative: bool = False,
+    points: int = 25,
+    conf_level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each level's probability against a predictor: curves with bands, or points for a factor.
+
+    A number runs over the middle 99% of its values. `at` fixes other predictors at one value each;
+    `others` and `cumulative` are as in `jo.predictions`.
+    """
+    found = fit.estimate
+    known, colours = (
+        find_variable(found, variable, "variable"),
+        style.level_colours(found, "plot.probabilities"),
+    )
+    if found.model.spec.choice and variable not in found.model.spec.choice.individual:
+        raise found.refuse(
+            "plot.probabilities",
+            f"{variable!r} differs by alternative. See jo.elasticities and jo.shares.",
+        )
+    if any(np.size(value) > 1 for value in (at or {}).values()):
+        raise DataError(
+            "at takes one value for each predictor here. Draw one plot for each, with ax=."
+        )
+    discrete = known.levels or (known.codes if len(known.codes) == 2 else None)
+    values = found.rows("plot.probabilities").problem.sample.glimpse(50_000)[0][variable]
+    ends = (
+        (known.low, known.high) if discrete or known.codes else np.quantile(values, [0.005, 0.995])
+    )
+    grid = list(discrete or np.linspace(*ends, points))
+    table = predictions(
+        fit,
+        {**(at or {}), variable: grid},
+        others=others,
+        cumulative=cumulative,
+        conf_level=conf_level,
+    )
+    middle, low, high = (
+        table[name].to_numpy().reshape(len(grid), -1).T
+        for name in ("estimate", "conf_low", "conf_high")
+    )
+    ax, handles, name = (
+        style.axes(ax, max(4.2, style.rows_height(2 * len(grid))) if discrete else 4.2),
+        [],
+        variable_label(found, variable),
+    )
+    for k, colour in enumerate(colours[: len(middle)]):
+        if discrete:
+            rows = np.arange(len(grid)) + (k - (len(middle) - 1) / 2) * 0.55 / len(middle)
+            ax.hlines(rows, low[k], high[k], color=colour)
+            handles += ax.plot(middle[k], rows, "o", color=colour, markersize=4.5)
+        else:
+            ax.fill_between(grid, low[k], high[k], color=colour, alpha=0.2, linewidth=0)
+            handles += ax.plot(grid, middle[k], color=colour)
+    what = "P(level or below)" if cumulative else "Predicted probability"
+    if discrete:
+        style.row_labels(ax, grid, 20)
+        ax.hlines(
+            np.arange(1, len(grid)) - 0.5,
+            0,
+            1,
+            transform=ax.get_yaxis_transform(),
+            color="0.9",
+            linewidth=0.6,
+        )
+        ax.set(xlabel=what, ylabel=style.label(name, 40), xlim=(0, None))
+    else:
+        ax.set(xlabel=style.label(name, 45), ylabel=what, ylim=(0, None))
+    style.legend(ax, handles, found.model.levels[: len(middle)], found.census.outcome)
+    return ax
+
+
+def power(table: pd.DataFrame, *, target: float = 0.8, ax: Axes | None = None) -> Axes:
+    """Power against sample size, from `jo.power`, with bars of two Monte Carlo errors."""
+    ax, terms = style.axes(ax), list(dict.fromkeys(table["term"]))
+    handles = [
+        ax.errorbar(rows["n"], rows["power"], 2 * rows["mc_error"], marker="o", color=colour)
+        for term, colour in zip(terms, style.colours(len(terms), ordered=False), strict=True)
+        for rows in [table[table["term"] == term].sort_values("n")]
+    ]
+    ax.axhline(target, color=style.FAINT, linestyle=":")
+    ax.set(xlabel="Sample size", ylabel="Power", ylim=(0, 1.02))
+    style.legend(ax, handles, terms, "Test of")
+    return ax
