@@ -1,0 +1,1 @@
+"""Timings of jaxord beside its peers. Run `python -m benchmarks`."""

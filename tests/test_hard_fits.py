@@ -1,0 +1,158 @@
+"""Likelihoods with no peak, or with an awkward one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxord as jo
+from jaxord.families.links import LINKS
+from tests import datasets
+from tests.checks import assert_printed, assert_same_fit
+
+DATA = datasets.synthetic()
+
+
+def table(*groups):
+    rows = [
+        (chr(97 + g), k + 1, n) for g, counts in enumerate(groups) for k, n in enumerate(counts)
+    ]
+    return pd.DataFrame(rows, columns=["f", "y", "n"])
+
+
+@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("rows", [600, 60_000])
+def test_a_group_wholly_in_an_end_level(link, rows):
+    data = datasets.synthetic(rows)
+    data = data.assign(y=data.y.mask(data.f == "c", 4))
+    with pytest.warns(jo.FitWarning, match=r"'f\[T.c\]'.*penalty=\"firth\""):
+        fit = jo.ordinal("y ~ x + f", data, link=link)
+    rest, found = jo.ordinal("y ~ x + f", data[data.f != "c"], link=link), fit.tidy()
+    assert found.estimate[2] == np.inf
+    assert found.loc[2, ["std_error", "p_value", "conf_low"]].isna().all()
+    assert_allclose(
+        found.drop(2)[["estimate", "std_error"]], rest.tidy()[["estimate", "std_error"]], rtol=1e-4
+    )
+    assert_allclose(fit.predict()[data.f == "c"][4], 1, atol=1e-6)
+
+
+def test_a_separated_base_group_takes_the_thresholds_with_it():
+    with pytest.warns(jo.FitWarning, match="Quasi-separation"):
+        fit = jo.ordinal("y ~ x + f", DATA.assign(y=DATA.y.mask(DATA.f == "a", 1)))
+    assert np.isfinite(fit.params["x"])
+    assert (fit.params.drop("x") == np.inf).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "counts", "infinite"),
+    [
+        (jo.multinomial, {}, (25, 0, 20, 10), {"2: f[T.b]": -np.inf}),
+        (jo.multinomial, {}, (0, 30, 20, 10), {f"{k}: f[T.b]": np.inf for k in (2, 3, 4)}),
+        (jo.ordinal, {"nonparallel": True}, (25, 30, 20, 0), {"3|4: f[T.b]": -np.inf}),
+    ],
+)
+def test_a_group_that_lacks_a_level(model, options, counts, infinite):
+    data = table((30, 40, 30, 20), counts)
+    with pytest.warns(jo.FitWarning, match="Quasi-separation"):
+        fit = model("y ~ f", data, freq_weights="n", **options)
+    assert fit.params[np.isinf(fit.params)].to_dict() == infinite
+    assert_allclose(fit.predict(data.tail(1)).iloc[0], np.array(counts) / sum(counts), atol=1e-8)
+    assert np.isfinite(fit.update(penalty="firth").tidy().std_error).all()
+
+
+def test_a_group_that_lacks_a_level_is_ordinary_with_parallel_slopes():
+    fit = jo.ordinal("y ~ f", table((30, 40, 30, 20), (25, 30, 20, 0)), freq_weights="n")
+    assert_printed(fit.tidy().loc[0, ["estimate", "std_error"]], "-0.668 0.268")
+    with pytest.warns(jo.FitWarning, match="'f' is separated"):
+        assert jo.brant(fit).statistic.isna().all()
+
+
+def test_brant_names_a_separated_term_and_tests_the_rest():
+    fit = jo.ordinal(
+        "y ~ x + z + f", DATA.assign(y=DATA.y.mask((DATA.f == "c") & (DATA.y == 4), 3))
+    )
+    with pytest.warns(jo.FitWarning, match="'f' is separated"):
+        tests = jo.brant(fit)
+    assert tests.p_value.isna().tolist() == [False, False, False, True]
+    assert tests.df.iloc[0] == 4
+
+
+@pytest.mark.parametrize("model", [jo.ordinal, jo.multinomial, jo.adjacent_category])
+def test_complete_separation(model):
+    data = DATA.assign(y=np.digitize(DATA.x, [-0.5, 0.5])).head(100)
+    with pytest.raises(jo.ConvergenceError, match="Complete separation"):
+        model("y ~ x", data)
+    assert np.isfinite(model("y ~ x", data, penalty="firth").params).all()
+
+
+def test_a_model_that_is_not_identified_says_so():
+    with pytest.raises(jo.ConvergenceError, match=r"not identified.*scale: f\[T.b\]"):
+        jo.ordinal("y ~ f", DATA, nonparallel=True, scale="~ f")
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_linear_predictors_of_forty(link):
+    fit = jo.ordinal("y ~ x", DATA, link=link)
+    far = pd.DataFrame({"x": np.array([-40, 40]) / fit.params["x"], "y": [1, 4]})
+    p = fit.predict(far).to_numpy()
+    assert (p >= 0).all()
+    assert_allclose(p.sum(1), 1)
+    if link != "cauchit":
+        assert_same_fit(fit.update(data=pd.concat([DATA, far])), fit, 1e-6)
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_a_level_with_one_row_in_a_million(link):
+    counts = np.array([400_000, 1, 599_998, 1])
+    fit = jo.ordinal("y ~ 1", table(counts), freq_weights="n", link=link)
+    assert_allclose(fit.predict().iloc[0], counts / 1e6, rtol=1e-6)
+
+
+def test_the_thinned_start_survives_sorted_rows_and_rare_levels():
+    data = (
+        datasets.synthetic(100_000)
+        .round({"x": 1})
+        .astype({"y": float})
+        .sort_values(["y", "x"], ignore_index=True)
+    )
+    data.loc[[50_001], "y"], data.loc[[3, 40_003, 70_003, 99_004], "f"] = 2.5, "rare"
+    counted = data.groupby(["y", "x", "f"], as_index=False).size()
+    assert_same_fit(
+        jo.ordinal("y ~ x + f", data), jo.ordinal("y ~ x + f", counted, freq_weights="size"), 1e-6
+    )
+
+
+def test_an_extreme_outlier_is_not_separation():
+    extreme = pd.concat([DATA, pd.DataFrame({"y": [4], "x": [1e9]})])
+    assert_same_fit(jo.ordinal("y ~ x", extreme), jo.ordinal("y ~ x", DATA), 1e-6)
+
+
+def test_crossing_curves():
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(-1, 1, 2000), rng.logistic(size=2000)
+    data = pd.DataFrame(
+        {"x": np.r_[x, 3, 4], "y": np.r_[1 + (u > -0.5 + 0.2 * x) + (u > 0.5 - 0.4 * x), 1, 3]}
+    )
+    with pytest.warns(jo.FitWarning, match="cross for 2 of the rows"):
+        fit = jo.ordinal("y ~ x", data, nonparallel=True)
+    with pytest.warns(jo.FitWarning, match="cross for 2 rows"):
+        p = fit.predict()
+    assert p.tail(2).isna().all(axis=None)
+    assert (p.head(2000) > 0).all(axis=None)
+    with pytest.warns(jo.FitWarning, match="cross"):
+        assert (
+            jo.predictions(fit, at={"x": [0, 4]}).estimate.isna().tolist()
+            == [False] * 3 + [True] * 3
+        )
+
+
+def test_a_family_that_does_not_sum_to_one_is_refused():
+    family = jo.Family("slip", lambda y, eta: -(eta**2) - y, {"eta": jo.Linear(intercept=True)})
+    with pytest.raises(jo.DataError, match="not to 1"):
+        jo.fit(family, "y ~ x", DATA)
+
+
+def test_a_family_that_cannot_be_traced_is_refused():
+    family = jo.Family("branching", lambda y, eta: eta if y else -eta, {"eta": jo.Linear()})
+    with pytest.raises(jo.DataError, match="jnp.where"):
+        jo.fit(family, "y ~ x", DATA)
