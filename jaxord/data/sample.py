@@ -139,6 +139,7 @@ def draw_sample(
         )
     )
     outside, weightless = lost.pop(OUTSIDE), lost.pop(WEIGHTLESS)
+    lost = {name: lost[name] for name in request.needed if name in lost}
     refuse_empty(len(scan.carried), len(scan.everyone), outside, lost)
     name = request.outcome.label
     outcome = code_outcome(

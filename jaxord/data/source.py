@@ -159,7 +159,7 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         return frames[0].reset_index(drop=True)
     merged = {}
     for name in frames[0]:
-        kinds = list(dict.fromkeys(frame[name].dtype for frame in frames))
+        kinds = list(dict.fromkeys(frame[name].dtype for frame in frames if name in frame))
         if len(kinds) > 1 and all(isinstance(kind, pd.CategoricalDtype) for kind in kinds):
             merged[name] = _merged_categories(kinds)
     return pd.concat([frame.astype(merged) for frame in frames], ignore_index=True)

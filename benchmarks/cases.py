@@ -1,0 +1,236 @@
+"""What is timed. `ours(data, formula)` returns the function to time, which returns the answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import jaxord as jo
+from benchmarks import workloads as w
+from benchmarks.python_peers import DRAWS
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    data: Callable
+    ours: Callable
+    peers: tuple[str, ...] = ()
+    target: float | None = None
+    agreement: float = 1e-6
+    """The relative difference allowed between the answers."""
+    peer_share: float = 1.0
+    """The part of the work that the peer is given, where all of it would take many minutes."""
+
+
+def fit(model=jo.ordinal, answer=lambda fit: fit.loglik, **options):
+    def work(data, formula):
+        found = model(formula, data, **options)
+        found.tidy()
+        return answer(found)
+
+    return lambda data, formula: partial(work, data, formula)
+
+
+def of_fit(function, model=jo.ordinal, **options):
+    return lambda data, formula: partial(function, model(formula, data, **options))
+
+
+def brant(found):
+    jo.brant(found)
+    return lambda: jo.cutpoint_fits(found).query("term == 'x0'").estimate.sum()
+
+
+def spread(label):
+    return lambda found: jo.bootstrap(found, 2000, seed=1).replicates[label].std()
+
+
+def polars(data, formula):
+    import polars
+
+    return fit()(polars.from_pandas(data), formula)
+
+
+def fifty_formulas(data, formula):
+    names = list(data)[:-1]
+    formulas = [f"y ~ {' + '.join(names[k % 7 : k % 7 + 3 + k % 11])}" for k in range(50)]
+    return lambda: sum(jo.ordinal(one, data).tidy().estimate[0] for one in formulas)
+
+
+LARGE, SMALL = partial(w.numeric, 400_000, 20, 5), partial(w.numeric, 5000, 6, 3)
+TINY = partial(w.numeric, 500, 6, 3)  # brglm2 takes many minutes on 5,000 rows
+FASTEST = ("rms::lrm", "rms::orm", "ordinal::clm")
+SKLEARN = ("scikit-learn newton-cholesky",)
+STRATIFIED = jo.SurveyDesign(weights="weight", strata="stratum", psu="psu")
+FAY = jo.SurveyDesign(weights="NWEIGHT", replicate_weights="BRRWT", method="fay", rho=0.5)
+FAMILIES = {
+    "probit": (fit(link="probit"), ("rms::orm probit", "ordinal::clm probit")),
+    "cloglog": (fit(link="cloglog"), ("rms::orm cloglog", "ordinal::clm cloglog")),
+    "cauchit": (fit(link="cauchit"), ("rms::orm cauchit",)),
+    "partial, 2 terms free": (fit(nonparallel=["x0", "x1"]), ("ordinal::clm partial",)),
+    "generalized": (fit(nonparallel=True), ("ordinal::clm free",)),
+    "scale": (fit(scale="~ x1 + x3"), ("ordinal::clm scale",)),
+    "equidistant": (fit(thresholds="equidistant"), ("ordinal::clm equidistant",)),
+    "adjacent-category": (fit(jo.adjacent_category), ("VGAM::vglm acat",)),
+    "continuation-ratio": (
+        fit(jo.continuation_ratio, against="higher"),
+        ("VGAM::vglm sratio", "stats::glm stages"),
+    ),
+    "stereotype": (fit(jo.stereotype), ("VGAM::rrvglm",)),
+}
+firth_multinomial = fit(jo.multinomial, lambda found: found.params["2: x1"], penalty="firth")
+firth_adjacent = fit(jo.adjacent_category, lambda found: found.params["x1"], penalty="firth")
+
+CASES = [
+    Case("ordinal, 400,000 × 20", LARGE, fit(), FASTEST, 10),
+    Case("ordinal, BRFSS", w.brfss, fit(), FASTEST, 10),
+    Case("ordinal, 5,000 × 6", SMALL, fit(), FASTEST, 2),
+    Case("multinomial, 400,000 × 20", LARGE, fit(jo.multinomial), SKLEARN, 4),
+    Case("multinomial, BRFSS", w.brfss, fit(jo.multinomial), SKLEARN, 4),
+    Case("multinomial, 5,000 × 6", SMALL, fit(jo.multinomial), (*SKLEARN, "nnet::multinom"), 1),
+    Case("Brant, 400,000 × 20", LARGE, of_fit(brant), ("stats::glm.fit cutpoints",), 10),
+    *(Case(f"{name}, 400,000 × 20", LARGE, *rest, 10) for name, rest in FAMILIES.items()),
+    *(Case(f"{name}, 5,000 × 6", SMALL, *rest, 1) for name, rest in FAMILIES.items()),
+    Case(
+        "20,000 levels, 60,000 × 8", partial(w.numeric, 60_000, 8, 20_000), fit(), ("rms::orm",), 2
+    ),
+    Case("Firth multinomial, 500 × 6", TINY, firth_multinomial, ("brglm2::brmultinom",), 1, 1e-4),
+    Case("Firth adjacent-category, 500 × 6", TINY, firth_adjacent, ("brglm2::bracl",), 1, 1e-4),
+    Case("Firth multinomial, 400,000 × 20", LARGE, firth_multinomial),
+    Case(
+        "term_tests, 400,000 × 20",
+        LARGE,
+        of_fit(lambda found: jo.term_tests(found).statistic.sum()),
+        ("ordinal::drop1",),
+        10,
+    ),
+    Case(
+        "profile intervals, 400,000 × 20",
+        LARGE,
+        of_fit(lambda found: found.tidy(interval="profile").conf_low[0]),
+        ("ordinal::confint one slope",),
+        10,
+        1e-4,
+        1 / 20,
+    ),
+    Case(
+        "effects, 5,000 × 6",
+        SMALL,
+        of_fit(lambda found: jo.effects(found).estimate[3]),
+        ("marginaleffects::avg_slopes",),
+        20,
+        1e-4,
+    ),
+    Case("effects, 400,000 × 20", LARGE, of_fit(lambda found: jo.effects(found).estimate[0])),
+    Case(
+        "2,000 bootstrap replicates, 5,000 × 6",
+        SMALL,
+        of_fit(spread("x0")),
+        ("rms::lrm.fit bootstrap",),
+        30,
+        0.08,
+    ),
+    Case(
+        "the same, multinomial",
+        SMALL,
+        of_fit(spread("2: x0"), jo.multinomial),
+        ("nnet::multinom 100 replicates",),
+        30,
+        0.25,
+        1 / 20,
+    ),
+    Case(
+        "the same, partial",
+        SMALL,
+        of_fit(spread("x0"), nonparallel=["x1"]),
+        ("ordinal::clm 100 replicates",),
+        30,
+        0.25,
+        1 / 20,
+    ),
+    Case(
+        "2,000 simulated runs, 1,000 × 4",
+        partial(w.numeric, 1000, 4, 3),
+        of_fit(lambda found: jo.simulation_study(found, runs=2000, seed=1).sd["x0"]),
+        ("rms::lrm.fit simulation",),
+        30,
+        0.08,
+    ),
+    Case(
+        "stratified clusters, 400,000 × 20",
+        partial(w.survey, 400_000, 20, 5),
+        fit(answer=lambda found: found.params["x1"], design=STRATIFIED),
+        ("survey::svyolr",),
+        30,
+        2e-3,
+    ),
+    Case(
+        "the same design, multinomial",
+        partial(w.survey, 400_000, 20, 5),
+        fit(jo.multinomial, design=STRATIFIED),
+    ),
+    Case(
+        "RECS, 96 replicate weights",
+        w.recs,
+        fit(answer=lambda found: found.params["size"], design=FAY),
+        ("survey::svyolr replicates",),
+        30,
+        2e-3,
+    ),
+    Case(
+        "conditional logit, 100,000 cases",
+        partial(w.choices, 100_000, 4, 6),
+        fit(jo.choice, case="case", alternative="option"),
+        ("mlogit::mlogit",),
+        10,
+    ),
+    Case(
+        f"mixed logit, electricity, {DRAWS} draws",
+        w.electricity,
+        fit(
+            jo.choice,
+            case="chid",
+            alternative="alt",
+            constants=False,
+            panel="id",
+            draws=DRAWS,
+            random=dict.fromkeys(w.ELECTRICITY, "normal"),
+        ),
+        ("xlogit", "jaxlogit"),
+        4,
+        0.01,
+    ),
+    Case(
+        "random intercept, 50,000 × 6",
+        partial(w.grouped, 50_000, 6, 4, 20),
+        fit(random_intercept="group"),
+        ("ordinal::clmm",),
+        10,
+    ),
+    Case(
+        "100-level factor, 200,000 rows",
+        partial(w.factors, 200_000, 4, [100], 5),
+        fit(),
+        ("rms::lrm",),
+        10,
+    ),
+    Case(
+        "400-level factor, 100,000 rows",
+        partial(w.factors, 100_000, 4, [400], 5),
+        fit(),
+        ("rms::lrm",),
+        10,
+    ),
+    Case("200 columns, 50,000 rows", partial(w.numeric, 50_000, 200, 5), fit(), FASTEST, 10),
+    Case("30 levels, 200,000 × 20", partial(w.numeric, 200_000, 20, 30), fit(), FASTEST[:2], 10),
+    Case("sorted rows, 300,000 × 12", partial(w.sorted_rows, 300_000, 12, 4), fit(), FASTEST, 10),
+    Case(
+        "all categorical, 500,000 rows",
+        partial(w.factors, 500_000, 0, [2, 3, 4, 6, 8], 5),
+        fit(),
+        FASTEST,
+        10,
+    ),
+    Case("Polars input, 400,000 × 20", LARGE, polars, FASTEST[:1], 10),
+    Case("50 formulas, 5,000 rows", partial(w.numeric, 5000, 20, 3), fifty_formulas),
+    Case("ordinal, 4,000,000 × 20", partial(w.numeric, 4_000_000, 20, 5), fit()),
+]

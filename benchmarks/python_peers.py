@@ -1,0 +1,49 @@
+"""Peers in Python. Each takes a frame and a formula, and returns a number that jaxord must match."""
+
+import formulaic
+import numpy as np
+
+from benchmarks.workloads import ELECTRICITY
+
+DRAWS = 400
+
+
+def scikit_learn(data, formula):
+    from sklearn.linear_model import LogisticRegression
+
+    y, x = formulaic.model_matrix(formula, data)
+    y, x = y.to_numpy().ravel(), x.to_numpy()[:, 1:]
+    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8).fit(x, y)
+    return lambda: model.predict_log_proba(x)[
+        np.arange(len(y)), np.searchsorted(model.classes_, y)
+    ].sum()
+
+
+def _mixed(data):
+    return {
+        "X": data[ELECTRICITY],
+        "y": data.choice,
+        "varnames": ELECTRICITY,
+        "ids": data.chid,
+        "alts": data.alt,
+        "randvars": dict.fromkeys(ELECTRICITY, "n"),
+    }
+
+
+def xlogit(data, formula):
+    from xlogit import MixedLogit
+
+    model = MixedLogit()
+    model.fit(**_mixed(data), panels=data.id, n_draws=DRAWS, verbose=0)
+    return model.loglikelihood
+
+
+def jaxlogit(data, formula):
+    from jaxlogit.mixed_logit import ConfigData, MixedLogit
+
+    model = MixedLogit()
+    model.fit(**_mixed(data), config=ConfigData(panels=data.id, n_draws=DRAWS), verbose=0)
+    return float(model.loglikelihood)
+
+
+PEERS = {"scikit-learn newton-cholesky": scikit_learn, "xlogit": xlogit, "jaxlogit": jaxlogit}
