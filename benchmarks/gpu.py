@@ -41,7 +41,8 @@ def main():
     )
     given = parser.parse_args()
     print(
-        f"{choose(given.device)}\n\n| work | first call, s | warm, s | target, s | CPU, s | share of bandwidth |\n|---|--:|--:|--:|--:|--:|"
+        f"{choose(given.device)}\n\n| work | first call, s | warm, s | target, s | CPU, s | share "
+        "of bandwidth |\n|---|--:|--:|--:|--:|--:|"
     )
     for name, (rows, *shape), prepare, target in [
         ("10,000,000 × 20, frame to standard errors", (10_000_000, 20, 5), whole_fit, 1.5),
@@ -69,7 +70,8 @@ def main():
             else ""
         )
         print(
-            f"| {name} | {first:.2f} | {warm:.3g} | {target} | {best_time(prepare(data, formula, 'cpu'))[0]:.3g} | {share} |",
+            f"| {name} | {first:.2f} | {warm:.3g} | {target} | "
+            f"{best_time(prepare(data, formula, 'cpu'))[0]:.3g} | {share} |",
             flush=True,
         )
 

@@ -17,7 +17,8 @@ SMALL_FIT = "import pandas as pd, sys; data = pd.read_csv(sys.argv[1]); formula 
 JAXORD = SMALL_FIT + "import jaxord as jo; print(jo.ordinal(formula, data))"
 STATSMODELS = SMALL_FIT + (
     "from statsmodels.miscmodels.ordinal_model import OrderedModel\n"
-    "print(OrderedModel.from_formula(formula, data, distr='logit').fit(method='bfgs', disp=False).summary())"
+    "print(OrderedModel.from_formula(formula, data, distr='logit').fit(method='bfgs', "
+    "disp=False).summary())"
 )
 TIMED_FIT = """
 import sys, time, psutil, pandas as pd, pyarrow.dataset, jaxord as jo

@@ -1,4 +1,4 @@
-"""Peers in Python. Each takes a frame and a formula, and returns a number that jaxord must match."""
+"""Peers in Python. Each returns a number that jaxord must match."""
 
 import formulaic
 import numpy as np

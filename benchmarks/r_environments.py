@@ -6,7 +6,10 @@ import subprocess
 from pathlib import Path
 
 PACKAGES = {
-    "main": "r-base>=4.5 r-ordinal r-vgam r-mass r-nnet r-survey r-marginaleffects r-mlogit r-sandwich r-mice",
+    "main": (
+        "r-base>=4.5 r-ordinal r-vgam r-mass r-nnet r-survey r-marginaleffects r-mlogit "
+        "r-sandwich r-mice"
+    ),
     "rms": "r-rms>=8",
     "brglm2": "r-brglm2",
 }

@@ -10,7 +10,7 @@ import psutil
 
 
 def best_time(work, budget=3.0, most=15):
-    """The best of several runs, and the answer. An answer that is a function is called afterwards."""
+    """The best of several runs, and the answer, which is called afterwards if it is a function."""
     times = []
     while len(times) < most and sum(times) < budget:
         start = time.perf_counter()

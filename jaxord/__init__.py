@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jaxord.api.assumed import Truth, assume
 from jaxord.api.derived import binary_fits, bootstrap, pool
 from jaxord.api.fit import Fit, load
 from jaxord.api.models import (
@@ -15,7 +16,8 @@ from jaxord.api.models import (
     stereotype,
 )
 from jaxord.api.selection import Selection, select_model
-from jaxord.api.simulation import Truth, assume, power, simulate, simulation_study
+from jaxord.api.simulation import power, simulate, simulation_study
+from jaxord.data.files import read
 from jaxord.data.recode import recode
 from jaxord.data.source import Shard
 from jaxord.data.survey import SurveyDesign
@@ -33,7 +35,6 @@ from jaxord.inference.hypotheses import contrast, merge_tests, wald_test
 from jaxord.inference.iia import iia_tests
 from jaxord.inference.nested import compare, lr_test, term_tests
 from jaxord.inference.parallel import parallel_tests
-from jaxord.data.files import read
 from jaxord.present.descriptive import frequencies, table_one
 from jaxord.present.explain import explain
 from jaxord.present.models_table import table

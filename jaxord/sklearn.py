@@ -118,7 +118,7 @@ class OrdinalClassifier(_Classifier):
 
 
 class MultinomialClassifier(_Classifier):
-    """The multinomial logit model. `coef_` and `intercept_` compare each later class with the first.
+    """The multinomial logit. `coef_` and `intercept_` compare each later class with the first.
 
     Args:
         alpha: The ridge penalty on the slopes, which keeps them finite for separable data.

@@ -137,7 +137,11 @@ def _with_data(function):
     return lambda fit: function(fit, cases() if fit.estimate.model.spec.choice else rows())
 
 
-_PLAIN = "brant parallel_tests cutpoint_fits binary_fits term_tests merge_tests iia_tests goodness_of_fit observed_expected residuals influence predictions effects shares group_effects table explain"
+_PLAIN = (
+    "brant parallel_tests cutpoint_fits binary_fits term_tests merge_tests iia_tests "
+    "goodness_of_fit observed_expected residuals influence predictions effects shares "
+    "group_effects table explain"
+)
 FUNCTIONS = {
     "glance": lambda fit: fit.glance().dropna(),
     "exponentiate": lambda fit: fit.tidy(exponentiate=True),

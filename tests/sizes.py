@@ -75,7 +75,7 @@ def _multinomial(rng, fault):
 
 
 def _survey(rng, fault):
-    """15 strata of two PSUs, with clustered predictors and errors. With a fault, x is not parallel."""
+    """15 strata of two PSUs, with clustered predictors and errors. A fault makes x nonparallel."""
     psu = np.arange(3000) // 100
     data = pd.DataFrame(
         rng.normal(size=(3000, 9)) + rng.normal(0, 0.5, (30, 9))[psu],
@@ -104,7 +104,7 @@ def _survey(rng, fault):
 
 
 def _clustered_logistic(rng, cluster):
-    """Errors that are correlated within clusters and still logistic, so the true slopes are known."""
+    """Errors correlated within clusters and still logistic, so that the true slopes are known."""
     normal = np.sqrt(0.05) * rng.normal(size=cluster.max() + 1)[cluster] + np.sqrt(
         0.95
     ) * rng.normal(size=len(cluster))

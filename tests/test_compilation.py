@@ -65,7 +65,8 @@ def test_disk_cache_and_lazy_imports(tmp_path, writable):
     folder = tmp_path / ("cache" if writable else "file/cache")
     program = (
         "import sys, pandas as pd, jaxord as jo\n"
-        "print(jo.ordinal('y ~ x', pd.DataFrame({'y': [1, 2, 3, 1, 3, 2], 'x': [.1, .2, .3, .4, .5, .6]})))\n"
+        "print(jo.ordinal('y ~ x', pd.DataFrame({'y': [1, 2, 3, 1, 3, 2], 'x': [.1, .2, .3, .4, "
+        ".5, .6]})))\n"
         "assert not {'matplotlib', 'optax', 'duckdb', 'pyreadstat', 'sklearn'} & set(sys.modules)"
     )
     run = subprocess.run(

@@ -38,6 +38,8 @@ VARIANTS = {
     "title": ("Health survey, wave 2\n\n" + SEMICOLONS).encode(),
     "title in a cell": ("Health survey,,\n,,\n" + TEXT).encode(),
     "missing words": TEXT.replace("45,", "45,n/a").replace("\n,27", "\nNA,27").encode(),
+    "spaces on a line": TEXT.replace("19.0\n", "19.0\n   \n", 1).encode(),
+    "total row": (TEXT + "Total,6515,5363.75\n").encode(),
     "trailing separators": SEMICOLONS.replace("\n", ";\n").encode(),
 }
 
@@ -84,6 +86,7 @@ def test_numbers_are_read_exactly(tmp_path_factory, numbers, dialect):
         ("a.csv", b"", "empty"),
         ("a.csv", b"a,b\n", "no rows"),
         ("a.csv", b"a,b\n1,2\n3,4,5\n6,7\n", "same number of fields"),
+        ("a.csv", b"a,b\n1,2\n3,4,5\n6,7,8\n9,1,2\n", "same number of fields"),
         ("a.dta", b"not Stata", "cannot be read"),
         ("a.csv.gz", b"not gzip", "cannot be read"),
         ("a.bin", bytes(range(256)), "not text"),
@@ -101,7 +104,7 @@ def test_options_and_limits(tmp_path, monkeypatch):
         "a": [1.234, 2.5],
         "b": ["да", "нет"],
     }
-    with pytest.raises(jo.DataError, match="Did you mean 'a.csv'"):
+    with pytest.raises(jo.DataError, match=r"Did you mean 'a\.csv'"):
         jo.read(tmp_path / "b.csv")
     monkeypatch.setattr(files, "MOST_UNPACKED_BYTES", 100)
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(TEXT.encode()))

@@ -10,6 +10,7 @@ from scipy import integrate, special, stats
 
 import jaxord as jo
 from jaxord.estimation import choice as packing
+from jaxord.estimation import mixing
 from tests import datasets
 from tests.checks import assert_same_fit, reference
 
@@ -127,7 +128,7 @@ def test_counts_equal_repeats():
 
 def test_block_size_changes_nothing(monkeypatch):
     expected = fitted("mixed")
-    monkeypatch.setattr(packing, "DRAWS_AT_ONCE", 30)
+    monkeypatch.setattr(mixing, "DRAWS_AT_ONCE", 30)
     monkeypatch.setattr(packing, "_BLOCK_VALUES", 1 << 14)
     assert_same_fit(GROUPED["mixed"](panel()), expected, 1e-6)
 

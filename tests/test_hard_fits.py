@@ -154,5 +154,5 @@ def test_a_family_that_does_not_sum_to_one_is_refused():
 
 def test_a_family_that_cannot_be_traced_is_refused():
     family = jo.Family("branching", lambda y, eta: eta if y else -eta, {"eta": jo.Linear()})
-    with pytest.raises(jo.DataError, match="jnp.where"):
+    with pytest.raises(jo.DataError, match=r"jnp\.where"):
         jo.fit(family, "y ~ x", DATA)

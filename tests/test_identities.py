@@ -33,7 +33,7 @@ def test_free_continuation_ratio_is_its_binary_fits(against):
     assert_allclose(sum(stage.loglik for stage in stages.values()), fit.loglik)
     for cut, stage in stages.items():
         assert_allclose(
-            fit.tidy().query("level == @cut")[["estimate", "std_error"]],
+            fit.tidy().set_index("level").loc[cut, ["estimate", "std_error"]],
             stage.tidy()[["estimate", "std_error"]],
             rtol=1e-6,
         )

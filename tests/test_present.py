@@ -122,7 +122,8 @@ def test_labels_stay_text_in_tables(nasty, tmp_path):
             jo.ordinal,
             {},
             1,
-            "cumulative odds of poverty being above any given level rather than at or below it (towards Too Much) are multiplied by",
+            "cumulative odds of poverty being above any given level rather than at or below it "
+            "(towards Too Much) are multiplied by",
         ),
         (
             jo.ordinal,
@@ -134,7 +135,8 @@ def test_labels_stay_text_in_tables(nasty, tmp_path):
             jo.ordinal,
             {"nonparallel": True},
             1,
-            "odds of poverty being above Too Little rather than Too Little or below are multiplied by",
+            "odds of poverty being above Too Little rather than Too Little or below are "
+            "multiplied by",
         ),
         (
             jo.adjacent_category,

@@ -65,7 +65,10 @@ def test_multinom_on_nhanes():
     fit = jo.multinomial("HealthGen ~ Age + PhysActive", data, levels=levels, subset="Age >= 18")
     assert fit.nobs == 6710
     assert_printed(fit.glance()[["deviance", "aic"]], "17588.88 17612.88")
-    estimates = "1.2053460 1.9476261 .9145492 -1.5211414 .0009101848 -.0023686122 .0030462534 .0221905681 -.3209047 -1.0014925 -1.6454297 -2.6556343"
+    estimates = (
+        "1.2053460 1.9476261 .9145492 -1.5211414 .0009101848 -.0023686122 .0030462534 .0221905681 "
+        "-.3209047 -1.0014925 -1.6454297 -2.6556343"
+    )
     assert_printed(fit.params, estimates, LOOSE_R)
     assert_printed(
         fit.tidy().std_error,
@@ -214,8 +217,9 @@ def test_mixed_logit_on_electricity():
         draws=600,
     )
     table = fit.tidy().set_index("term")
-    # Other draws move the answer: the log-likelihood by a few units, and estimates by an error or so.
-    assert abs(fit.loglik + 3888.47) < 12
+    # Plain draws bias the simulated log-likelihood down, so the published one is a lower bound.
+    assert -3888.47 < fit.loglik < -3888.47 + 12
+    assert abs(fit.update(seed=1).loglik - fit.loglik) < 1.5
     assert abs(table.estimate["pf"] + 0.997) < 2 * table.std_error["pf"]
     assert abs(table.estimate["sd(pf)"] - 0.221) < 2 * table.std_error["sd(pf)"]
     assert (table.estimate[table.kind == "sd"] > 0).all()

@@ -1,5 +1,6 @@
 """A `Call`: what the user asked for. It is run to get an estimate, and kept for `update`."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,7 +21,8 @@ from jaxord.engine.devices import choose
 from jaxord.errors import DataError, warn
 from jaxord.estimation.clustered import with_groups
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.fitting import check_family, estimate, prepare, together
+from jaxord.estimation.family_check import check_family
+from jaxord.estimation.fitting import estimate, prepare, together
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem, pose_rows
 from jaxord.families.catalogue import Spec
@@ -43,7 +45,7 @@ _SIDE_FORMULAS = ("scale", "individual")
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """`model` is the front door's name. `context` holds the caller's functions that formulas use."""
+    """`model` is the front door's name; `context` has the caller's functions that formulas use."""
 
     model: str
     formula: str
@@ -112,22 +114,12 @@ class Call:
         ordered = (
             self.family.ordered if self.family else self.model not in ("multinomial", "choice")
         )
-        request = Request(
-            outcome,
-            formulas,
-            ordered,
-            robust=bool(options.get("robust")),
-            groups=tuple(filter(None, groups)),
-            **{name: options.get(name) for name in _DATA_OPTIONS},
-        )
-        known, context = (
-            {**caller_names(), **self.context}
-            if any(not e.is_column for e in (outcome, *request.expressions))
-            else {},
-            {},
-        )
+        passed: dict[str, Any] = {name: options.get(name) for name in _DATA_OPTIONS}
+        passed |= {"robust": bool(options.get("robust")), "groups": tuple(filter(None, groups))}
+        request = Request(outcome, formulas, ordered, **passed)
+        known, context = ChainMap(dict(self.context), caller_names()), {}
         for expression in (outcome, *request.expressions):
-            context |= outside_names(expression, known, columns)
+            context.update(outside_names(expression, known, columns))
         return replace(request, context=context)
 
     def _side_formulas(self) -> dict[str, tuple[Term, ...]]:
@@ -143,7 +135,9 @@ class Call:
             } - {MAIN, None}
             if wanted != given.keys():
                 raise DataError(
-                    f"The family needs formulas= for {listed(sorted(map(str, wanted))) or 'nothing'}, but got {listed(given) or 'none'}."
+                    "The family needs formulas= for "
+                    f"{listed(sorted(map(str, wanted))) or 'nothing'}, but got "
+                    f"{listed(given) or 'none'}."
                 )
         return {name: parse_terms(text, self.source.columns) for name, text in given.items()}
 
@@ -177,7 +171,8 @@ def _is_auto(nonparallel: Any) -> bool:
 def _refuse_unidentified(spec: Spec, coding: Coding, sample: Sample) -> None:
     if spec.thresholds != "flexible" and sample.census.empty_levels:
         raise DataError(
-            f"thresholds={spec.thresholds!r} spaces the levels, and {listed(sample.census.empty_levels)} has no "
+            f"thresholds={spec.thresholds!r} spaces the levels, and "
+            f"{listed(sample.census.empty_levels)} has no "
             "rows. Leave it out of levels= if the others should be spaced without it."
         )
     if spec.name == "stereotype" and len(sample.levels) > 2 and not coding.terms():

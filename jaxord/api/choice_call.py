@@ -50,8 +50,10 @@ def pose_choices(
     )
     if len(coding.columns) > MOST_PARAMETERS:
         raise DataError(
-            f"The choice model has {len(coding.columns) - 1:,} coefficients; the limit is {MOST_PARAMETERS}. "
-            "With many alternatives, use constants=False and interact the chooser's traits with attributes."
+            f"The choice model has {len(coding.columns) - 1:,} coefficients; the limit is "
+            f"{MOST_PARAMETERS}. "
+            "With many alternatives, use constants=False and interact the chooser's traits with "
+            "attributes."
         )
     chosen = alternatives == sample.y[cases.case]
     rows = LongRows(long_matrix(coding, values, len(chosen)), cases, alternatives, chosen)
@@ -105,11 +107,13 @@ def _nests(
     placed = [k for members in found.values() for k in members]
     if twice := [levels[k] for k in dict.fromkeys(placed) if placed.count(k) > 1]:
         raise DataError(
-            f"The nests overlap: {listed(twice)} is in more than one. Give each alternative one nest."
+            f"The nests overlap: {listed(twice)} is in more than one. Give each alternative one "
+            "nest."
         )
     if left := [level for k, level in enumerate(levels) if k not in placed]:
         raise DataError(
-            f"The nests leave out {listed(left)}. Give each alternative a nest, of its own if need be."
+            f"The nests leave out {listed(left)}. Give each alternative a nest, of its own if "
+            "need be."
         )
     if len(found) < 2 or not all(found.values()) or len(found) == len(levels):
         raise DataError(

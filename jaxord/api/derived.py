@@ -13,8 +13,8 @@ from jaxord.api.fit import Fit, fitted
 from jaxord.api.options import Options
 from jaxord.data.source import Source
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.layout import cutpoint_names
 from jaxord.estimation.model import MOST_LEVELS
+from jaxord.estimation.parameters import cutpoint_names
 from jaxord.families.catalogue import WITH_CUTPOINTS
 from jaxord.families.continuation import at_risk
 from jaxord.inference import bootstrap as resampling
@@ -44,7 +44,7 @@ def bootstrap(
         across_processes: Share the replicates among the processes of a `jax.distributed` job, each
             of which has fitted all the rows.
     """
-    with progress.showing(fit._call and fit._call.options.get("progress")):
+    with progress.showing(fit._call.options.get("progress") if fit._call else None):
         return replace(
             fit,
             estimate=resampling.bootstrap(
@@ -109,7 +109,7 @@ def binary_fits(fit: Fit) -> dict[str, Fit]:
 def _binary_outcomes(
     found: Estimate, y: np.ndarray
 ) -> Iterator[tuple[str, Any, np.ndarray, list[str]]]:
-    """Each binary model's name, its rows, which of them are at its upper side, and the sides' names."""
+    """Each binary model's name, its rows, which of them are at the upper side, and its sides."""
     spec, levels = found.model.spec, found.model.levels
     if spec.name not in WITH_CUTPOINTS:
         base = spec.reference

@@ -34,7 +34,7 @@ class Fit:
 
     @property
     def params(self) -> pd.Series:
-        """The estimates: `age` is a shared slope, `Good: age` one equation's, `Fair|Good` a threshold."""
+        """The estimates, labelled `age`, `Good: age` or, for a threshold, `Fair|Good`."""
         return pd.Series(
             coefficients.reported(self.estimate), self.estimate.model.layout.labels, name="estimate"
         )
@@ -148,7 +148,8 @@ class Fit:
         """
         if (call := self._call) is None:
             raise DataError(
-                "update needs the rows that were fitted, and a loaded or pooled fit has none. Fit the model again."
+                "update needs the rows that were fitted, and a loaded or pooled fit has none. Fit "
+                "the model again."
             )
         source = Source(options.pop("data")) if "data" in options else call.source
         return fitted(

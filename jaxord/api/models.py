@@ -41,7 +41,7 @@ def ordinal(
 def adjacent_category(
     formula: str, data: Any, *, nonparallel: Nonparallel = None, **options: Unpack[Options]
 ) -> Fit:
-    """The adjacent-category logit model, log P(k+1)/P(k) = xβ − θk. Arguments are as for `ordinal`."""
+    """The adjacent-category model, log P(k+1)/P(k) = xβ − θk. Arguments are as for `ordinal`."""
     return fitted(
         Call("adjacent_category", formula, Source(data), {"nonparallel": nonparallel, **options})
     )
@@ -101,7 +101,7 @@ def choice(
     """Conditional, nested or mixed logit, on long data with a row per case and alternative.
 
     Args:
-        formula: Whether the row was chosen, on the alternatives' attributes: `"chosen ~ cost + time"`.
+        formula: Whether the row was chosen, on the alternatives' attributes: `"chosen ~ cost"`.
         data: A pandas or Polars frame, or an Arrow table. Rows may come in any order.
         case: The column that names the choice occasion.
         alternative: The column that names the alternative.

@@ -2,7 +2,7 @@
 
 import sys
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from types import FrameType
 from typing import Any, TypedDict
 
@@ -78,7 +78,8 @@ def check_names(model: str, options: Mapping[str, Any]) -> None:
     for name in options:
         if name == "weights":
             raise TypeError(
-                "There is no weights= option, because there are two kinds. Use freq_weights= for counts "
+                "There is no weights= option, because there are two kinds. Use freq_weights= for "
+                "counts "
                 "of identical rows, and sampling_weights= or design= for survey weights."
             )
         if name not in known:
@@ -90,7 +91,8 @@ def check_names(model: str, options: Mapping[str, Any]) -> None:
 def one_of(option: str, value: Any, choices: Sequence[Any]) -> Any:
     if not isinstance(value, str | None) or value not in choices:
         raise DataError(
-            f"{option} must be one of {listed(choices)}; got {value!r}.{nearest(value, filter(None, choices))}"
+            f"{option} must be one of {listed(choices)}; got "
+            f"{value!r}.{nearest(value, filter(None, choices))}"
         )
     return value
 
@@ -106,14 +108,18 @@ def check_combination(model: str, options: Mapping[str, Any]) -> None:
     faults = {
         f'penalty="firth" is not available for jo.{model}.': firth
         and model not in (*WITH_CUTPOINTS, "multinomial"),
-        f'penalty="firth" cannot be combined with {sampled}=: it corrects the bias of a true likelihood.': firth
-        and sampled,
+        (
+            f'penalty="firth" cannot be combined with {sampled}=: it corrects the bias of a true '
+            "likelihood."
+        ): firth and sampled,
         'penalty="firth" cannot be combined with random_intercept=.': firth and grouped,
         'penalty="firth" cannot be combined with scale=.': firth and options.get("scale"),
         f"random_intercept= is not available for jo.{model}; it needs an ordinal family.": grouped
         and model not in (*WITH_CUTPOINTS, "stereotype"),
-        f"random_intercept= cannot be combined with {sampled}=, which would need weights at each level.": grouped
-        and sampled,
+        (
+            f"random_intercept= cannot be combined with {sampled}=, which would need weights at "
+            "each level."
+        ): grouped and sampled,
         "points= needs random_intercept=.": points is not None and not grouped,
         "points must be a whole number from 1 to 100.": points is not None
         and points not in range(1, 101),
@@ -123,7 +129,7 @@ def check_combination(model: str, options: Mapping[str, Any]) -> None:
             raise DataError(message)
 
 
-def caller_names() -> Mapping[str, Any]:
+def caller_names() -> MutableMapping[str, Any]:
     """The names in the user's code, so that a formula may call their functions."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "jaxord":

@@ -148,7 +148,8 @@ def report(flags: Flags, output: Output = Path("report.html")) -> None:
 def demo(output: Output = Path("jaxord-demo.html")) -> None:
     """Analyse a table from the Youth Tobacco Survey, and write its report."""
     print(
-        'Youth Tobacco Survey, South Carolina 2005–07: "does smoking make young people look cool?"\n'
+        'Youth Tobacco Survey, South Carolina 2005–07: "does smoking make young people look '
+        'cool?"\n'
     )
     levels = ["definitely yes", "probably yes", "probably not", "definitely not"]
     data = jo.read(Path(__file__).with_name("youth_tobacco.csv"))

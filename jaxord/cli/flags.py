@@ -25,7 +25,8 @@ _MODEL, _DATA, _ERRORS, _CHOICE, _RUN = (
     "Choice models",
     "Running",
 )
-Text, Texts = str | None, list[str] | None
+Text = str | None
+Texts = list[str] | None
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,8 @@ class Flags:
         one_of("--model", self.model, MODELS)
         if self.weights:
             raise DataError(
-                "There is no --weights, because there are two kinds: --freq-weights for counts, and --sampling-weights for a survey."
+                "There is no --weights, because there are two kinds: --freq-weights for counts, "
+                "and --sampling-weights for a survey."
             )
         needed = {"continuation_ratio": ["against"], "choice": ["case", "alternative"]}.get(
             self.model, []
@@ -118,7 +120,8 @@ class Flags:
         if absent := [name for name in needed if getattr(self, name) is None]:
             raise DataError(f"--model {self.model} needs --{absent[0]}.")
         plain = (
-            "link scale thresholds against reference offset penalty random_intercept points subset freq_weights sampling_weights "
+            "link scale thresholds against reference offset penalty random_intercept points "
+            "subset freq_weights sampling_weights "
             "cluster case alternative individual constants panel draws seed device progress"
         )
         options = {name: getattr(self, name) for name in plain.split()} | {

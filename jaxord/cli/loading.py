@@ -18,7 +18,7 @@ STREAM_BEYOND_ROWS = 5_000_000
 
 
 def load_data(flags: Flags, may_stream: bool) -> Any:
-    """A frame with the columns that the flags mention, or a dataset if that is large and untouched."""
+    """A frame of the columns that the flags mention, or a dataset if it is large and untouched."""
     if (
         may_stream
         and not (flags.join or flags.missing or flags.recode)
@@ -79,11 +79,14 @@ def _joined(left: pd.DataFrame, right: pd.DataFrame, keys: list[str], path: Path
     right = right.dropna(subset=keys)
     if (twice := right.duplicated(keys)).any():
         raise DataError(
-            f"{path.name!r} has several rows for {listed(keys)} = {listed(right[keys][twice].iloc[0].tolist())}. Put that file first, or keep one row for each."
+            f"{path.name!r} has several rows for {listed(keys)} = "
+            f"{listed(right[keys][twice].iloc[0].tolist())}. Put that file first, or keep one row "
+            "for each."
         )
     if any((left[key].dtype.kind in "iuf") != (right[key].dtype.kind in "iuf") for key in keys):
         raise DataError(
-            f"{listed(keys)} holds numbers in one file and text in the other, so they cannot be joined."
+            f"{listed(keys)} holds numbers in one file and text in the other, so they cannot be "
+            "joined."
         )
     joined = left.merge(right, "left", keys, suffixes=("", " (joined)"), indicator="matched?")
     matched = joined.pop("matched?") == "both"
@@ -96,7 +99,8 @@ def _joined(left: pd.DataFrame, right: pd.DataFrame, keys: list[str], path: Path
             .equals(joined.pop(f"{name} (joined)")[matched].astype(object))
         ):
             raise DataError(
-                f"Both files have a column {name!r}, with different values. Rename one, or add it to --on."
+                f"Both files have a column {name!r}, with different values. Rename one, or add it "
+                "to --on."
             )
     joined.attrs = {
         key: {**right.attrs.get(key, {}), **left.attrs.get(key, {})} for key in ("labels", "codes")

@@ -10,7 +10,10 @@ from typing import Any
 from jaxord.data.formula import Expression
 from jaxord.errors import DataError
 
-_ELEMENTWISE = "abs arctan ceil clip cos exp exp2 expm1 floor log log10 log1p log2 maximum minimum power round sign sin sqrt square tan tanh where"
+_ELEMENTWISE = (
+    "abs arctan ceil clip cos exp exp2 expm1 floor log log10 log1p log2 maximum minimum power "
+    "round sign sin sqrt square tan tanh where"
+)
 _CONTRASTS = "diff helmert poly sum treatment SAS"
 ALLOWED = frozenset(
     [
@@ -70,7 +73,8 @@ def refuse_unlisted(expression: Expression, action: str, context: Mapping[str, A
 
     if found := next(iter(context), None) or stray(ast.parse(expression.code, mode="eval").body):
         raise DataError(
-            f"{expression.label} cannot be {action}, because {found!r} is not among the allowed transforms "
+            f"{expression.label} cannot be {action}, because {found!r} is not among the allowed "
+            "transforms "
             "(arithmetic, comparisons, C, I, bs, cr, cc, poly, center, scale, trend and NumPy's "
             "elementwise functions). Compute it as a column first."
         )

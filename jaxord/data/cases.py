@@ -44,7 +44,8 @@ def find_cases(case: pd.Series, alternative: np.ndarray, names: Sequence[Any]) -
     if (twice := np.diff(key[order]) == 0).any():
         row = order[np.argmax(twice)]
         raise DataError(
-            f"The case {native(ids[codes[row]])!r} lists the alternative {names[alternative[row]]!r} twice. "
+            f"The case {native(ids[codes[row]])!r} lists the alternative "
+            f"{names[alternative[row]]!r} twice. "
             f"Is {case.name!r} the case, or the person who made several choices (panel=)?"
         )
     sizes, place = np.bincount(codes), np.empty(len(codes), np.int64)
@@ -69,7 +70,8 @@ def whole_cases(case: pd.Series, good: np.ndarray, inside: np.ndarray) -> np.nda
     """The rows inside whose case has no bad row inside: a case is never silently cut short."""
     if case[inside].hasnans:
         raise DataError(
-            f"The case column {case.name!r} is missing in {case[inside].isna().sum():,} rows. Fill it in."
+            f"The case column {case.name!r} is missing in {case[inside].isna().sum():,} rows. "
+            "Fill it in."
         )
     codes = pd.factorize(case)[0] + 1
     return np.asarray(inside & (np.bincount(codes, inside & ~good)[codes] == 0))
@@ -122,8 +124,10 @@ def draw_cases(
     if (counts != 1).any():
         bad = int(np.argmax(counts != 1))
         raise DataError(
-            f"The case {native(cases.ids[bad])!r} has {f'{counts[bad]:.0f} choices' if counts[bad] else 'no choice'}; each "
-            f"must have one ({(counts != 1).sum():,} such cases in all). Correct them, or leave them out."
+            f"The case {native(cases.ids[bad])!r} has "
+            f"{f'{counts[bad]:.0f} choices' if counts[bad] else 'no choice'}; each "
+            f"must have one ({(counts != 1).sum():,} such cases in all). Correct them, or leave "
+            "them out."
         )
     described = [name for name in request.carried if name not in (case, alternative)]
     constant_within(frame, described, cases.case, cases.first_rows, cases.ids)

@@ -110,7 +110,8 @@ def _level_positions(label: str, found: Any) -> tuple[np.ndarray, list[Any]]:
     codes, present = distinct(getattr(data, "__wrapped__", data))
     if len(codes) and codes.min() < 0:
         raise DataError(
-            f"{label} has no level for {(codes < 0).sum():,} rows. Give them one, or leave them out."
+            f"{label} has no level for {(codes < 0).sum():,} rows. Give them one, or leave them "
+            "out."
         )
     return codes, present
 
@@ -188,7 +189,8 @@ def _refuse_unlikely_factor(label: str, found: Any, levels: list[Any], observati
             )
     if len(levels) > min(MOST_FACTOR_LEVELS, max(20, observations / 2)):
         raise DataError(
-            f"{label!r} has {len(levels):,} levels ({listed(levels, 3)}) in {observations:,.0f} rows, "
+            f"{label!r} has {len(levels):,} levels ({listed(levels, 3)}) in {observations:,.0f} "
+            "rows, "
             f"like an identifier; a factor may have {MOST_FACTOR_LEVELS:,}, and one per two rows. "
             "Leave it out, group its values, or use cluster= or random_intercept=."
         )

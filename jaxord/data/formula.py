@@ -83,7 +83,8 @@ def _parse_text(formula: str, columns: tuple[str, ...]) -> Any:
     except (FormulaicError, SyntaxError) as error:
         plain = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).split("\n")[0]
         raise DataError(
-            f"The formula {formula!r} cannot be read: {plain} Put a name with spaces or signs in `backticks`."
+            f"The formula {formula!r} cannot be read: {plain} Put a name with spaces or signs in "
+            "`backticks`."
         ) from None
     sides = [parsed.lhs, parsed.rhs] if hasattr(parsed, "lhs") else [None, parsed]
     if any(isinstance(side, tuple) or hasattr(side, "_structure") for side in sides):

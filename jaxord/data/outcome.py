@@ -92,7 +92,8 @@ def _refuse_doubtful(
         refuse_twin_spellings(name, present, "list both in levels= to keep them apart")
     if numbers is not None and (suspects := suspect_codes([native(v) for v in numbers.tolist()])):
         raise DataError(
-            f"The outcome {name!r} takes the values {listed(present, 20)}, of which {listed(suspects)} "
+            f"The outcome {name!r} takes the values {listed(present, 20)}, of which "
+            f"{listed(suspects)} "
             f"may stand for a missing answer. To drop them, use jo.recode(data, missing="
             f"{{{name!r}: {suspects}}}); to keep them, pass levels={present}."
         )

@@ -85,7 +85,8 @@ def _merged(column: pd.Series, groups: Mapping[Any, Any], labels: Mapping[Any, s
     if (place < 0).any():
         left = [present[k] for k in np.flatnonzero(place < 0)]
         raise DataError(
-            f"{column.name!r} holds {listed(left)}, which no new level takes.{nearest(left[0], olds)} "
+            f"{column.name!r} holds {listed(left)}, which no new level "
+            f"takes.{nearest(left[0], olds)} "
             "Give each a level, or list it under missing=."
         )
     codes = np.array([*(pairs[k][1] for k in place), -1])[positions]

@@ -34,7 +34,7 @@ class Request:
 
     @property
     def weights(self) -> str | None:
-        return self.freq_weights or self.sampling_weights or (self.design and self.design.weights)
+        return self.design.weights if self.design else self.freq_weights or self.sampling_weights
 
     @property
     def expressions(self) -> list[Expression]:

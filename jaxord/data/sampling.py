@@ -67,9 +67,8 @@ class Sampling:
         sums = total(sums)
         if self.replicate_factors is not None:
             return np.asarray((sums[0].T * self.replicate_factors) @ sums[0])
-        return sum(
-            _stage_variance(stage, *part) for stage, part in zip(self.stages, sums, strict=True)
-        )
+        parts = zip(self.stages, sums, strict=True)
+        return np.sum([_stage_variance(stage, *part) for stage, part in parts], axis=0)
 
     def _zeros(self, width: int) -> list[Any]:
         if self.replicates is not None:
@@ -142,8 +141,10 @@ def by_design(design: SurveyDesign, frame: pd.DataFrame, used: np.ndarray) -> Sa
         absent = frame[name].isna().to_numpy()
         if (lost := absent & (weights > 0)).any():
             raise DataError(
-                f"The design column {name!r} is missing in {lost.sum():,} rows with positive weight "
-                f"(first at row {int(np.argmax(lost)) + 1}). Fill it in, or set their weights to zero."
+                f"The design column {name!r} is missing in {lost.sum():,} rows with positive "
+                "weight "
+                f"(first at row {int(np.argmax(lost)) + 1}). Fill it in, or set their weights to "
+                "zero."
             )
         described &= ~absent
     stages = _stages(design, frame[described], used[described])

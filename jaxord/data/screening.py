@@ -52,7 +52,8 @@ class Subset:
             )
             if len(self.mask) != source.row_count():
                 raise DataError(
-                    f"subset has {len(self.mask):,} values, but the data has {source.row_count():,} rows."
+                    f"subset has {len(self.mask):,} values, but the data has "
+                    f"{source.row_count():,} rows."
                 )
 
     def inside(self, frame: pd.DataFrame, start: int) -> np.ndarray:

@@ -72,8 +72,8 @@ class Source:
             if not names:
                 return pd.DataFrame(index=pd.RangeIndex(len(self.data)))
             return _from_arrow(_other_frame(self.data).select(names).to_arrow())
-        chosen = self.data.iloc[:, [self.columns.index(name) for name in names]]
-        chosen.columns, chosen.attrs = pd.Index(names), {}
+        chosen = self.data.take([self.columns.index(name) for name in names], axis=1)
+        chosen.columns, chosen.attrs = names, {}
         return plain(chosen)
 
     def frames(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:

@@ -1,5 +1,6 @@
 """A column's distinct values: their order, their spelling, and codes that look like "missing"."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ _MISSING_CODES = {7, 8, 9} | {int("9" * k + end) for k in range(1, 6) for end in
 _MISSING_CODES |= {int(digit * k) for digit in "78" for k in range(2, 7)}
 MISSING_WORDS = {"", ".", "-", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "missing"}
 FEW_CODES = 15
+_TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
 
 
 def native(value: Any) -> Any:
@@ -56,10 +58,13 @@ def spelling(value: Any) -> Any:
     """What two spellings of one value share: 2 and "2.0", or "Good" and "good "."""
     if not isinstance(value, str):
         return float(value) if isinstance(value, int | float) else str(value)
+    folded = " ".join(
+        unicodedata.normalize("NFKC", value).translate(_TYPOGRAPHY).casefold().split()
+    )
     try:
-        return float(value) if np.isfinite(float(value)) else value.strip().casefold()
+        return float(folded) if np.isfinite(float(folded)) else folded
     except ValueError:
-        return value.strip().casefold()
+        return folded
 
 
 def locate(values: Sequence[Any], known: Sequence[Any]) -> np.ndarray:

@@ -13,7 +13,7 @@ from jaxord.data.values import FEW_CODES, distinct, native, suspect_codes
 
 @dataclass(frozen=True)
 class Variable:
-    """A factor with `levels`, or a number from `low` to `high`. `codes` lists a few whole values."""
+    """A factor with `levels`, or a number from `low` to `high` with perhaps a few whole `codes`."""
 
     name: str
     label: str = ""
@@ -33,7 +33,10 @@ def describe_variable(column: pd.Series, label: str, levels: tuple[Any, ...] | N
     values = column.to_numpy()
     head, codes = values[:200], ()
     if (head == np.round(head)).all() and len(set(head.tolist())) <= FEW_CODES:
-        found = [native(value) for value in np.sort(pd.unique(values))[: FEW_CODES + 1]]
+        seen, other = np.unique(head), np.ones(len(values), bool)
+        for value in seen:  # far quicker than hashing every row
+            other &= values != value
+        found = [native(value) for value in np.union1d(seen, values[other])[: FEW_CODES + 1]]
         if len(found) <= FEW_CODES and all(isinstance(value, int) for value in found):
             codes = tuple(found)
     return Variable(name, label, None, float(values.min()), float(values.max()), codes)
@@ -42,8 +45,10 @@ def describe_variable(column: pd.Series, label: str, levels: tuple[Any, ...] | N
 def doubtful_codes(variables: Iterable[Variable]) -> list[str]:
     """A warning for each number that seems to hold codes for a missing answer."""
     return [
-        f"{one.name!r} takes the values {listed(one.codes or one.levels or (), 20)}, of which {listed(codes)} may "
-        f"stand for a missing answer. If so, use jo.recode(data, missing={{{one.name!r}: {codes}}})."
+        f"{one.name!r} takes the values {listed(one.codes or one.levels or (), 20)}, of which "
+        f"{listed(codes)} may "
+        "stand for a missing answer. If so, use jo.recode(data, "
+        f"missing={{{one.name!r}: {codes}}})."
         for one in variables
         if (codes := suspect_codes(one.codes or one.levels or ()))
     ]

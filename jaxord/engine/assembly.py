@@ -1,5 +1,7 @@
 """Put a kernel's sums together as a flat gradient and an information matrix, on the host."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from jaxord.engine.derivatives import Sums, equation_pairs
@@ -27,12 +29,17 @@ def _information(model: RowModel, sums: Sums, members: int) -> Information:
     if is_bordered(model):
         diagonal, beside = np.split(pieces[0, 0][:, :, 0, 0], [model.slots[0].size], axis=1)
         return Bordered(diagonal, beside, pieces[0, 1][:, :, 0], pieces[1, 1][:, 0])
-    bounds = model.bounds
-    matrix = np.zeros((members, bounds[-1], bounds[-1]))
+    matrix = np.zeros((members, model.bounds[-1], model.bounds[-1]))
     for (a, b), piece in pieces.items():
-        one, other = model.slots[a], model.slots[b]
-        first, second = equation_pairs(one, other)
-        rows = (bounds[a] + first * one.width)[:, None, None] + np.arange(one.width)[:, None]
-        columns = (bounds[b] + second * other.width)[:, None, None] + np.arange(other.width)
+        rows, columns = _places(model, a, b)
         matrix[:, rows, columns] = matrix[:, columns, rows] = piece
     return Dense(matrix)
+
+
+@lru_cache(maxsize=256)
+def _places(model: RowModel, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where the piece for slots a and b goes in the whole matrix."""
+    one, other, bounds = model.slots[a], model.slots[b], model.bounds
+    first, second = equation_pairs(one, other)
+    rows = (bounds[a] + first * one.width)[:, None, None] + np.arange(one.width)[:, None]
+    return rows, (bounds[b] + second * other.width)[:, None, None] + np.arange(other.width)

@@ -7,6 +7,7 @@ call loops over. Chunks run at once on the cores or devices, whether they are re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from math import prod
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -64,7 +65,7 @@ def staged(owner: object, key: Any, make: Callable[[], Any], device: Any) -> Any
 
 def aligned(shape: tuple[int, ...], dtype: Any, allocate: Callable[..., Any]) -> np.ndarray:
     """A new array on a 64-byte boundary, which XLA's CPU client can use without a copy."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = prod(shape) * np.dtype(dtype).itemsize
     raw = allocate(size + 64, np.uint8)
     skip = -raw.ctypes.data % 64
     return raw[skip : skip + size].view(dtype).reshape(shape)
@@ -124,7 +125,11 @@ class Matrix:
         for position, part in enumerate(self.map(task, jobs)):
             job = position % len(jobs)
             totals[job] = part if totals[job] is None else jax.tree.map(np.add, totals[job], part)
-        joined = jax.tree.map(lambda *parts: np.concatenate(parts), *totals)
+        joined = (
+            totals[0]
+            if len(jobs) == 1
+            else jax.tree.map(lambda *parts: np.concatenate(parts), *totals)
+        )
         return processes.total(joined) if self.sharded else joined
 
 
@@ -139,7 +144,7 @@ def cut_into_chunks(
     capacity, _, block_rows = shape
     blocks = max(1, -(-rows // block_rows))
     count = -(-blocks // capacity)
-    if blocks >= 16 * workers:  # as many for each worker, so that none waits
+    if rows >= 8192 * workers and blocks >= workers:  # as many for each worker, so that none waits
         count = -(-count // workers) * workers
     edges = np.minimum(np.arange(count + 1) * blocks // count * block_rows, rows).tolist()
 

@@ -5,7 +5,7 @@ is then a weighted cross-product of the block's columns.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -88,7 +88,7 @@ def row_derivatives(
             def along(v: Array, i: int = i) -> list[Array]:
                 return slope([*values[:i], v, *values[i + 1 :]])[1][i:]
 
-            def push(tangent: Array, at: Array = at) -> list[Array]:
+            def push(tangent: Any, at: Array = at) -> list[Array]:
                 return jax.jvp(along, (at,), (tangent,))[1]
 
             rows = jax.vmap(push)(np.eye(at.size)) if at.ndim else push(np.float64(1))

@@ -7,6 +7,7 @@ With V the inverse of the expected information, the adjustment to the score is
 which is the ordinary score of a small extra count, ½ tr(V ∇²p), at every level of every row.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -81,7 +82,7 @@ def _adjusted(
     params, covariance = arrays
     rows, slots, bounds = y.shape[-1], model.slots, model.bounds
     columns = [jnp.ones((1, rows)) if x is None else x for x in inputs]
-    spans = [slice(*pair) for pair in zip(bounds, bounds[1:], strict=False)]
+    spans = [slice(*pair) for pair in pairwise(bounds)]
     parts = list(zip(slots, spans, columns, strict=True))
     values = jnp.concatenate([params[0, at].reshape(slot.size, -1) @ x for slot, at, x in parts])
 

@@ -6,6 +6,7 @@ units, padded and masked, is differentiated with respect to the parameters thems
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import jax
@@ -41,19 +42,15 @@ def group_chunks(data: Any, units: np.ndarray, placement: Placement) -> list[Gro
     edges = np.unique(np.arange(pieces + 1) * count // pieces)
     capacity = 1 << int(np.diff(edges).max() - 1).bit_length()
 
-    def padded(array: np.ndarray, start: int, stop: int, fill: int) -> np.ndarray:
-        out = np.full((capacity, *array.shape[1:]), fill, array.dtype)
-        out[: stop - start] = array[start:stop]
-        return out
+    def chunk(start: int, stop: int) -> GroupChunk:
+        def padded(array: np.ndarray, fill: int = 0) -> np.ndarray:
+            out = np.full((capacity, *array.shape[1:]), fill, array.dtype)
+            out[: stop - start] = array[start:stop]
+            return out
 
-    return [
-        GroupChunk(
-            jax.tree.map(lambda a: padded(a, start, stop, 0), data),
-            padded(units, start, stop, -1),
-            np.int32(stop - start),
-        )
-        for start, stop in zip(edges, edges[1:], strict=False)
-    ]
+        return GroupChunk(jax.tree.map(padded, data), padded(units, -1), np.int32(stop - start))
+
+    return [chunk(start, stop) for start, stop in pairwise(edges)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +100,7 @@ class GroupLikelihood:
         )
 
     def totals(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For a function with k values per unit: their weighted totals, and those totals' Jacobian."""
+        """For a function with k values per unit: their weighted totals, and the Jacobian."""
         value, slope = add_up(self._run(_weighted_sum, 0, [(params, self.weights[0])]))
         jacobian = np.zeros((len(value), len(params)))
         jacobian[:, self.active] = slope[:, : len(self.active)]
@@ -141,7 +138,7 @@ class GroupLikelihood:
 
 def _moved(
     static: Any, params: Array, directions: Array, shared: Any, data: Any, i: Array
-) -> Callable[[Array], Array]:
+) -> Callable[[Any], Array]:
     """Block i's function of a move along the active directions."""
     block = jax.tree.map(lambda array: array[i], data)
     return lambda move: static[0](params + move @ directions, shared, block)

@@ -25,7 +25,7 @@ class Dense(Batched):
     matrix: np.ndarray
 
     def restricted(self, basis: Any) -> "Dense":
-        """The information about `free`, where these parameters are `basis @ free` and a constant."""
+        """The information about `free`, where these parameters move as `basis @ free`."""
         if not sparse.issparse(basis):
             return Dense(basis.T @ self.matrix @ basis)
         return Dense(np.stack([basis.T @ (basis.T @ one).T for one in self.matrix]))

@@ -129,11 +129,9 @@ def _plan(state: Solution, search: _Search, members: np.ndarray, rules: Rules) -
     search.fraction[members] = np.minimum(1, rules.longest_step / size)
     state.params[members[done]] += step[done]
     state.value[members[done]] += gain[done] / 2
-    state.status[members] = np.select(
-        [done, search.idle[members] > 3, state.iterations[members] >= rules.iterations],
-        [Status.CONVERGED, Status.FLAT, Status.EXHAUSTED],
-        Status.RUNNING,
-    )
+    state.status[members[state.iterations[members] >= rules.iterations]] = Status.EXHAUSTED
+    state.status[members[search.idle[members] > 3]] = Status.FLAT
+    state.status[members[done]] = Status.CONVERGED
 
 
 def _try_steps(

@@ -30,8 +30,8 @@ def total(arrays: Any) -> Any:
     _check_in(0)
     flat = _psum(np.concatenate([np.ravel(leaf) for leaf in leaves], dtype=np.float64))
     parts = np.split(flat, np.cumsum([np.size(leaf) for leaf in leaves])[:-1])
-    return tree.unflatten(
-        [part.reshape(np.shape(leaf)) for part, leaf in zip(parts, leaves, strict=True)]
+    return jax.tree.unflatten(
+        tree, [part.reshape(np.shape(leaf)) for part, leaf in zip(parts, leaves, strict=True)]
     )
 
 

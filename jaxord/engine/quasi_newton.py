@@ -9,7 +9,7 @@ from jaxord.engine.compilation import Kernel
 from jaxord.engine.newton import Objective
 
 _ONE = np.zeros(1, int)
-_MEMORY = 20
+_MEMORY, _MOST_STEPS = 20, 200
 
 
 @Kernel
@@ -27,9 +27,9 @@ def _first_state(static: None, params: Any) -> Any:
 
 
 def approach(
-    objective: Objective, start: np.ndarray, metric: np.ndarray, device: Any, steps: int = 200
+    objective: Objective, start: np.ndarray, metric: np.ndarray, device: Any, gain: float
 ) -> np.ndarray:
-    """Climb until a step gains little. `metric` is a rough, positive definite information."""
+    """Climb until a step promises less than `gain`. `metric` is a rough, definite information."""
     whiten = np.linalg.inv(np.linalg.cholesky(metric)).T
 
     def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
@@ -39,10 +39,10 @@ def approach(
     point = np.zeros(len(start))
     (value, gradient), state = evaluate(point), _first_state(device, None, point)
     with progress.task("L-BFGS steps") as advance, np.errstate(all="ignore"):
-        for count in range(steps):
+        for count in range(_MOST_STEPS):
             descent, state = _direction(device, None, -gradient, state, point)
             step = -descent if count and descent @ gradient < 0 else gradient
-            if not step @ gradient > 1e-2:
+            if not step @ gradient > gain:
                 break
             for _ in range(30):
                 found = evaluate(point + step)

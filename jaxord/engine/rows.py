@@ -38,12 +38,16 @@ class RowLikelihood:
     batch: int = 1
 
     def __call__(self, params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
-        groups, position = np.unique(members // self.batch, return_inverse=True)
-        place = position * self.batch + members % self.batch
-        # Members that were not asked for are computed with their group, and then dropped.
-        padded = np.repeat(params[:1], len(groups) * self.batch, axis=0)
-        padded[place] = params
-        jobs = list(zip(groups.tolist(), np.split(padded, len(groups)), strict=True))
+        place: Any = slice(None)
+        groups, padded = members, params
+        if (
+            self.batch > 1
+        ):  # members that were not asked for are computed with their group, and dropped
+            groups, position = np.unique(members // self.batch, return_inverse=True)
+            place = position * self.batch + members % self.batch
+            padded = np.repeat(params[:1], len(groups) * self.batch, axis=0)
+            padded[place] = params
+        jobs = list(zip(groups.tolist(), padded.reshape(len(groups), self.batch, -1), strict=True))
         sums = self._sum(block_sums, (order,), jobs)
         return assemble(self.model, jax.tree.map(lambda total: total[place], sums))
 
@@ -161,7 +165,7 @@ def every_level(
 ) -> Array:
     """One member's log-probability of each level: levels × rows."""
 
-    def at(level: Array) -> Array:
+    def at(level: Any) -> Array:
         everyone = jnp.full((1, y.shape[-1]), level)
         return over_rows(model.row)(everyone, model.arguments(params, inputs, everyone))[0]
 

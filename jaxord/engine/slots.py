@@ -6,6 +6,7 @@ members on the first.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -52,7 +53,7 @@ class RowModel:
     log_prob: Callable[..., Array]
     slots: tuple[Slot, ...]
 
-    @property
+    @cached_property
     def bounds(self) -> list[int]:
         """Where each slot's coefficients begin in the flat vector, and where the last ends."""
         return list(accumulate((slot.size * slot.width for slot in self.slots), initial=0))

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxord.data.coding import Coding
 from jaxord.data.source import listed
-from jaxord.engine.blocks import Chunk, Matrix
+from jaxord.engine.blocks import Chunk, Matrix, add_up
 from jaxord.estimation.matrices import Matrices
 
 ALIASED_BELOW = 1e-12
@@ -15,9 +15,10 @@ ALIASED_BELOW = 1e-12
 
 def cross_products(matrix: Matrix) -> np.ndarray:
     def task(chunk: Chunk, x: object, job: None) -> np.ndarray:
-        return sum(
-            (block @ block.T for block in chunk.x[: chunk.blocks]), np.zeros((matrix.width,) * 2)
+        blocks = np.array_split(
+            chunk.x[: chunk.blocks], max(1, int(chunk.blocks) * matrix.width // 512)
         )
+        return add_up((some @ some.swapaxes(1, 2)).sum(0) for some in blocks)
 
     return np.asarray(matrix.sum(task))
 
@@ -79,7 +80,8 @@ def describe_dropped(coding: Coding, kept: dict[str, tuple[int, ...]]) -> tuple[
     if not dropped:
         return coding, []
     note = (
-        f"Dropped {listed(dict.fromkeys(dropped), 20)}: constant, empty, or a combination of earlier "
+        f"Dropped {listed(dict.fromkeys(dropped), 20)}: constant, empty, or a combination of "
+        "earlier "
         "columns. Remove the term or merge levels to avoid this."
     )
     return coding.keeping(kept), [note]

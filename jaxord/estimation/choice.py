@@ -14,17 +14,17 @@ from jaxord.data.sample import Sample
 from jaxord.engine.devices import Placement
 from jaxord.engine.groups import GroupChunk, GroupLikelihood, group_chunks
 from jaxord.engine.newton import Rules, maximise
-from jaxord.engine.quasi_newton import approach
 from jaxord.errors import DataError
 from jaxord.estimation.aliasing import describe_dropped, independent_columns
 from jaxord.estimation.matrices import refuse_too_large
+from jaxord.estimation.mixing import common_arrays, settle_draws
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.starts import ROUGH
 from jaxord.families.choice import (
     DRAWS_AT_ONCE,
     Block,
     ChoiceSpec,
-    Common,
     log_likelihoods,
     shape_of,
 )
@@ -61,7 +61,8 @@ def identified(coding: Coding, rows: LongRows) -> tuple[Coding, list[str]]:
     for term, columns in coding.terms().items():
         if coding.columns[columns[0]].level is None and not np.diag(products)[columns].any():
             raise DataError(
-                f"{term!r} never varies within a case, so it cannot explain a choice. If it describes "
+                f"{term!r} never varies within a case, so it cannot explain a choice. If it "
+                "describes "
                 f'the chooser, move it to individual="~ {term}".'
             )
     if not coding.formulas[MAIN]:
@@ -71,29 +72,8 @@ def identified(coding: Coding, rows: LongRows) -> tuple[Coding, list[str]]:
     )
 
 
-def _common(spec: ChoiceSpec, alternatives: int) -> Common:
-    nest_of = np.zeros(alternatives, np.int32)
-    for position, (_, members) in enumerate(spec.nests):
-        nest_of[list(members)] = position
-    count, batches = len(spec.random), max(1, -(-spec.draws // DRAWS_AT_ONCE))
-    each = -(-spec.draws // batches)
-    points = np.zeros((batches, count, each), np.uint32)
-    if count:
-        from scipy.stats import qmc
-
-        sobol = qmc.Sobol(count, bits=32, rng=spec.seed).random_base2(
-            (batches * each - 1).bit_length()
-        )
-        points[:] = (sobol[: batches * each] * 2.0**32).reshape(batches, each, count).swapaxes(1, 2)
-    log_weights = np.where(
-        np.arange(batches * each) < spec.draws, -np.log(spec.draws or 1), -np.inf
-    )
-    columns = np.array([one.column for one in spec.random], np.int32)
-    return Common(nest_of, columns, points, log_weights.reshape(batches, each), np.ones(count))
-
-
 def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -> list[GroupChunk]:
-    """Blocks of whole units. `unit` gives each case's; units are numbered from the shortest panel."""
+    """Blocks of whole units. `unit` gives each case's, numbered from the shortest panel."""
     spec, width = model.spec.choice, model.layout.rows.slots[0].width
     assert spec is not None
     lengths, order = np.bincount(unit), np.argsort(unit, kind="stable")
@@ -102,8 +82,9 @@ def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -
     shifts = np.random.default_rng(spec.seed).integers(
         0, 2**32, (len(lengths), len(spec.random)), np.uint32
     )
-    places, chunks, stop = int(rows.cases.place.max()) + 1, [], len(lengths)
-    columns = model.layout.columns[0]
+    places, stop = int(rows.cases.place.max()) + 1, len(lengths)
+    chunks: list[GroupChunk] = []
+    columns, count = model.layout.columns[0], len(spec.random)
     x, row_unit = rows.x if columns is None else rows.x[columns], unit[rows.cases.case]
     while stop:  # panels at least half as long as the longest share its padding
         tasks = int(lengths[stop - 1])
@@ -124,7 +105,9 @@ def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -
             np.zeros((blocks, width, *shape)),
             np.full((blocks, *shape), -1, np.int32),
             np.zeros((blocks, *shape), bool),
-            np.resize(shifts[start:stop], (blocks, size, len(spec.random))).swapaxes(1, 2),
+            np.resize(shifts[start:stop], (blocks, size, count)).swapaxes(1, 2),
+            np.zeros((blocks, count, size)),
+            np.broadcast_to(np.eye(count)[..., None], (blocks, count, count, size)),
         )
         data.x.reshape(blocks, width, -1)[block, : len(x), inner] = x[:, own].T
         data.alternative.reshape(blocks, -1)[block, inner] = rows.alternative[own]
@@ -146,7 +129,7 @@ def on_cases(
     """One of the choice family's functions, on these rows."""
     spec, count, layout = model.spec.choice, len(model.levels), model.layout
     assert spec is not None
-    common, reads = _common(spec, count), layout.columns[0]
+    common, reads = common_arrays(spec, count), layout.columns[0]
     if reads is not None:
         common = common._replace(
             columns=np.array([list(reads).index(k) for k in common.columns], np.int32)
@@ -171,7 +154,7 @@ class ChoiceProblem(Problem):
         return replace(self, sample=sample, likelihood=self.likelihood.varied(weights[None]))
 
     def without_level(self, level: int) -> "ChoiceProblem":
-        """The cases that chose another alternative, with this one taken out of their choice sets."""
+        """The cases that chose another alternative, with this one out of their choice sets."""
         model, rows, sample = self.model, self.rows, self.sample
         weights = self.likelihood.weights[0] * (sample.y != level)
         left = rows.alternative != level
@@ -201,44 +184,40 @@ class ChoiceProblem(Problem):
         )
         return replace(self, model=smaller, likelihood=likelihood, rows=rows)
 
-    def own_start(self) -> np.ndarray:
-        """The conditional logit fit; for mixed logit, then L-BFGS."""
-        model, start, layout = self.model, self.cold_start(), self.model.layout
-        spec = model.spec.choice
+    @property
+    def rules(self) -> Rules:
+        # A simulated likelihood's own error is far above this, and its Hessians are dear.
+        spec = self.model.spec.choice
+        return Rules(tolerance=1e-4, gain=1e-4) if spec and spec.random else super().rules
+
+    def conditional(self) -> "ChoiceProblem":
+        """The conditional logit on the same columns, with no nests or random coefficients."""
+        spec, sample = self.model.spec.choice, self.sample
         assert spec is not None
-        if spec.is_conditional:
-            return start
-        simple = replace(
-            model, spec=replace(model.spec, choice=ChoiceSpec(spec.case, spec.alternative))
+        model = replace(
+            self.model,
+            spec=replace(self.model.spec, choice=ChoiceSpec(spec.case, spec.alternative)),
         )
-        cases = np.arange(len(self.sample.y))
         likelihood = on_cases(
-            simple, log_likelihoods, self.rows, cases, self.sample.weights, self.placement
+            model,
+            log_likelihoods,
+            self.rows,
+            np.arange(len(sample.y)),
+            sample.weights,
+            self.placement,
         )
-        plain = replace(self, model=simple, likelihood=likelihood)
-        found = maximise(
-            plain.objective(),
-            plain.cold_start()[None],
-            Rules(tolerance=1e-2, gain=np.inf, iterations=15),
-        )
-        start[: simple.layout.size] = found.params[0]
-        if spec.nests:
-            return start
-        params = layout.report @ start
-        for one in spec.random:
-            if one.distribution == "lognormal":
-                (at,) = layout.where(column=one.column)
-                if params[at] <= 0:
-                    raise DataError(
-                        f"A lognormal coefficient is positive, but {one.name!r} has a negative effect. "
-                        f"Enter it with its sign reversed, as I(-{one.name})."
-                    )
-                params[at] = np.log(params[at])
-        start = layout.free(params)
-        metric, weights = np.eye(layout.size), self.likelihood.weights[0]
-        for units, scores in self.likelihood.scores(layout.full(params)):
-            metric += (scores @ layout.basis).T @ (scores @ layout.basis * weights[units, None])
-        return approach(self.objective(), start, metric, self.placement.device(0))
+        return replace(self, model=model, likelihood=likelihood, sampling=None)
+
+    def prepared(self) -> tuple[Problem, np.ndarray]:
+        """Start from the conditional logit fit. A mixed logit also has its draws put in place."""
+        start, spec = self.cold_start(), self.model.spec.choice
+        if spec is None or spec.is_conditional:
+            return self, start
+        plain = self.conditional()
+        start[: plain.model.layout.size] = maximise(
+            plain.objective(), plain.cold_start()[None], ROUGH
+        ).params[0]
+        return settle_draws(self, start) if spec.random else (self, start)
 
     def mirrored(self, draws: np.ndarray) -> Self:
         likelihood: Any = self.likelihood

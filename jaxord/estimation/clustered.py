@@ -13,12 +13,12 @@ from jax import Array
 from jaxord.data.cases import constant_within
 from jaxord.data.sample import Sample, describe_sampling
 from jaxord.engine.groups import GroupLikelihood, group_chunks
-from jaxord.engine.newton import Rules, Status, maximise
+from jaxord.engine.newton import Status, maximise
 from jaxord.engine.slots import RowModel
 from jaxord.errors import DataError
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.starts import find_start
+from jaxord.estimation.starts import ROUGH, find_start
 from jaxord.families.protocol import Bound
 from jaxord.families.random_intercept import (
     given_group,
@@ -92,18 +92,18 @@ class ClusteredProblem(Problem):
         pooled = rows.with_model(replace(model, spec=replace(model.spec, points=0)), sample)
         return with_groups(pooled, model.spec.points) if model.spec.points else pooled
 
-    def own_start(self) -> np.ndarray:
+    def prepared(self) -> tuple[Problem, np.ndarray]:
         """The fit that ignores the groups, stretched for the variance that they add."""
         pooled = self.with_model(replace(self.model, spec=replace(self.model.spec, points=0)))
         found = maximise(
             pooled.objective(),
             find_start(pooled)[None],
-            Rules(tolerance=1e-2, gain=np.inf, iterations=15),
+            ROUGH,
         )
         start = self.cold_start()
         if found.status[0] == Status.CONVERGED:
             start[self.model.layout.free_slots != "sd"] = 1.15 * found.params[0]
-        return start
+        return self, start
 
 
 def with_groups(pooled: Problem, points: int) -> ClusteredProblem:

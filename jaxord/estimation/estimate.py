@@ -1,4 +1,4 @@
-"""`Estimate`: all that is known about a fitted model. Every test, table and plot starts from one."""
+"""`Estimate`: all that is known about a fitted model. Every test and table starts from one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ MOST_LEVELS_FOR_SCORES = 2000
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """A problem at its maximum. `naive` is the model-based covariance of the reported parameters."""
+    """A problem at its maximum. `naive` is the reported parameters' model-based covariance."""
 
     problem: Problem
     free: np.ndarray
@@ -157,6 +157,8 @@ class Fitted(Protocol):
 def refuse_many_levels(model: Model, purpose: str) -> None:
     if len(model.levels) > MOST_LEVELS_FOR_SCORES:
         raise DataError(
-            f"{purpose} (robust, cluster and design-based errors, influence, the bootstrap) takes an "
-            f"outcome of at most {MOST_LEVELS_FOR_SCORES:,} levels; this has {len(model.levels):,}. Round it first."
+            f"{purpose} (robust, cluster and design-based errors, influence, the bootstrap) takes "
+            "an "
+            f"outcome of at most {MOST_LEVELS_FOR_SCORES:,} levels; this has "
+            f"{len(model.levels):,}. Round it first."
         )

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 
 from jaxord.data.coding import Coding
 from jaxord.data.request import Request
@@ -19,9 +16,9 @@ from jaxord.engine import processes
 from jaxord.engine.devices import Placement
 from jaxord.engine.information import Bordered
 from jaxord.engine.newton import Status, maximise
-from jaxord.engine.rows import every_level
-from jaxord.errors import ConvergenceError, DataError
+from jaxord.errors import ConvergenceError
 from jaxord.estimation.aliasing import without_aliased
+from jaxord.estimation.cautions import boundary_notes, crossing_note
 from jaxord.estimation.covariance import Covariance, Implied, Known, carried, inverse
 from jaxord.estimation.estimate import Estimate, Optimum
 from jaxord.estimation.matrices import Matrices, sample_matrices
@@ -30,8 +27,6 @@ from jaxord.estimation.problem import Problem, pose_rows
 from jaxord.estimation.replicates import converged_params, solve_replicates
 from jaxord.estimation.separation import diagnose, refuse_ridge
 from jaxord.estimation.starts import find_start
-
-ZERO_SD = 1e-5
 
 
 def together(source: Source) -> AbstractContextManager[None]:
@@ -60,7 +55,9 @@ def estimate(
 ) -> Estimate:
     """Solve `problem`, from the free parameters `start` if they are given and feasible."""
     model, layout, notes = problem.model, problem.model.layout, list(notes)
-    starts = np.stack([find_start(problem) if start is None else start, problem.cold_start()])
+    if start is None:
+        problem, start = problem.prepared() or (problem, find_start(problem))
+    starts = np.stack([start, problem.cold_start()])
     solution = maximise(problem.objective(), starts[:, None], problem.rules)
     if (mirrored := model.mirrored_draws(layout.report @ solution.params[0])).any():
         problem, positive = (
@@ -98,7 +95,7 @@ def estimate(
         int(solution.iterations[0]),
         float(np.abs(solution.gradient[0]).max(initial=0)),
         str(problem.placement),
-        (*notes, *_crossing_note(problem, full), *_boundary_notes(model, layout.report @ free)),
+        (*notes, *crossing_note(problem, full), *boundary_notes(model, layout.report @ free)),
         optimum,
     )
     if sampling is None:
@@ -141,62 +138,6 @@ def _with_replicate_covariance(found: Estimate, optimum: Optimum) -> Estimate:
     return replace(
         found, covariance=Known(matrix), notes=found.notes + (() if usable.all() else (lost,))
     )
-
-
-def _count_crossing(*block: Any) -> Array:
-    weights = block[4]
-    return (jnp.isnan(every_level(*block)).any(0) & (weights > 0)).sum(1).astype(float)
-
-
-def _crossing_note(problem: Problem, full: np.ndarray) -> list[str]:
-    if not problem.model.may_cross:
-        return []
-    rows = problem.model.on(problem.matrices.whole)
-    count = int(rows.sum(_count_crossing, full[None], len(problem.model.levels))[0])
-    note = (
-        f"The cumulative curves cross for {count:,} of the rows, whose predictions are therefore NaN. "
-        "Free fewer terms, or use an adjacent-category or continuation-ratio model."
-    )
-    return [note] if count else []
-
-
-def _boundary_notes(model: Model, params: np.ndarray) -> list[str]:
-    notes = []
-    for k in model.layout.where(kind="nest") if model.spec.choice else ():
-        if not 0 < params[k] <= 1:
-            notes.append(
-                f"{model.layout.labels[k]} is {params[k]:.3g}, outside (0, 1], so the model is not "
-                "consistent with utility maximisation everywhere. Try other nests."
-            )
-    if model.spec.points and params[-1] < ZERO_SD:
-        notes.append(
-            "The random intercept's variance is at zero: the groups differ no more than chance would make them."
-        )
-    return notes
-
-
-def check_family(problem: Problem) -> None:
-    """Refuse a user's family whose probabilities do not sum to one, which is usually a slip."""
-    model = problem.model
-    full = model.layout.basis @ problem.cold_start() + model.layout.fixed
-    count = len(model.levels)
-    try:
-        first = next(
-            iter(model.on(problem.matrices.whole).each(every_level, full[None], count, count)), None
-        )
-    except (TypeError, ValueError, IndexError) as error:
-        reason = str(error).split("\n")[0]
-        raise DataError(
-            f"The family's log_prob cannot be traced by JAX: {reason} It must take (y, "
-            f"{', '.join(model.family.parameters)}) for one row, use jax.numpy, and branch with jnp.where."
-        ) from error
-    if first is not None and (
-        first[1].shape[1] != count or not np.allclose(np.exp(first[1]).sum(1), 1, atol=1e-6)
-    ):
-        raise DataError(
-            f"The family's probabilities sum to {np.exp(first[1][0]).sum():.6g} over the levels at the "
-            "starting values, not to 1. log_prob must return log P(Y = y), with y counted from 0."
-        )
 
 
 def pose_frame(model: Model, frame: pd.DataFrame, y: np.ndarray, placement: Placement) -> Problem:

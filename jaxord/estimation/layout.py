@@ -5,10 +5,9 @@
 - *Free* parameters are the solver's: as many as can vary, each scaled so that 1 is a large change.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,41 +16,11 @@ from jaxord.data.coding import Coding
 from jaxord.engine.assembly import is_bordered
 from jaxord.engine.slots import INDEXED_BEYOND, RowModel, Slot, bucket
 from jaxord.errors import DataError
+from jaxord.estimation.parameters import Run, runs_of
 from jaxord.families.links import FAR
 from jaxord.families.protocol import MAIN, Family, Linear, Parameters, Shared, Thresholds
 
 _MOST_DENSE = 400
-
-
-class Parameter(NamedTuple):
-    """One reported parameter: its row of `tidy()`, then its slot, equation and column."""
-
-    label: str
-    kind: str
-    level: Any
-    variable: str | None
-    term: str
-    slot: str
-    equation: int
-    column: int
-
-
-@dataclass(frozen=True)
-class _Run:
-    """One column's parameters in one slot, one for each equation."""
-
-    slot: str
-    column: int
-    parameters: list[Parameter]
-    rank: tuple[int, int]
-    sign: float = 1.0
-    structure: np.ndarray | None = None
-    """The equations' values as combinations of fewer free ones."""
-    scales: Sequence[float] | None = None
-
-    @property
-    def free(self) -> int:
-        return len(self.parameters) if self.structure is None else self.structure.shape[1]
 
 
 class Layout:
@@ -70,7 +39,7 @@ class Layout:
             family.parameters.items(), key=lambda item: not isinstance(item[1], Thresholds)
         )
         self._runs = [
-            run for name, one in declared for run in _runs(name, one, family, coding, levels)
+            run for name, one in declared for run in runs_of(name, one, family, coding, levels)
         ]
         self._offset_slot = _offset_slot(family) if coding.offset is not None else None
         shaped = [self._slot(name, one, len(levels)) for name, one in declared]
@@ -164,7 +133,7 @@ class Layout:
             fixed[self.position(self._offset_slot, self.coding.offset or 0)] = 1
         return fixed
 
-    def _own(self, run: _Run) -> np.ndarray:
+    def _own(self, run: Run) -> np.ndarray:
         return np.asarray(self._first[run.slot, run.column] + np.arange(len(run.parameters)))
 
     def _placement(self, as_centred: bool) -> tuple[Any, Any]:
@@ -217,110 +186,11 @@ class Layout:
         return sparse.csr_array((value, (i, j)), (rows, columns))
 
 
-def cutpoint_names(levels: Sequence[Any]) -> list[str]:
-    names = list(map(str, levels))
-    return [f"{low}|{high}" for low, high in zip(names, names[1:], strict=False)]
-
-
 def _offset_slot(family: Family) -> str:
     for name, declared in family.parameters.items():
         if isinstance(declared, Linear) and declared.formula == MAIN and not declared.per_level:
             return name
     raise DataError(
-        f"offset= is not available for the {family.name} model, which has no single xβ to add it to."
+        f"offset= is not available for the {family.name} model, which has no single xβ to add it "
+        "to."
     )
-
-
-def _runs(
-    name: str, declared: Parameters, family: Family, coding: Coding, levels: Sequence[Any]
-) -> Iterator[_Run]:
-    """A slot's runs. They are reported by rank: main slopes, other formulas', then the rest."""
-
-    def run(
-        column: int, kind: str, equations: Sequence[Any], prefix: str, rank: int, **more: Any
-    ) -> _Run:
-        made = coding.columns[column]
-        if made.level is not None:
-            equations, kind = [made.level], "intercept" if made.term == "Intercept" else kind
-        parameters = [
-            Parameter(
-                prefix + ("" if level is None else f"{level}: ") + made.name,
-                kind,
-                level,
-                made.term,
-                made.name,
-                name,
-                k,
-                column,
-            )
-            for k, level in enumerate(equations)
-        ]
-        return _Run(name, column, parameters, (rank, column), **more)
-
-    order = list(family.parameters).index(name)
-    if isinstance(declared, Shared):
-        owners = (
-            [levels[k] for k in declared.levels]
-            if declared.levels
-            else [None] * len(declared.names)
-        )
-        parameters = [
-            Parameter(
-                term if level is None else f"{level}: {term}",
-                declared.kind,
-                level,
-                None,
-                term,
-                name,
-                k,
-                0,
-            )
-            for k, (term, level) in enumerate(zip(declared.names, owners, strict=True))
-        ]
-        yield _Run(
-            name,
-            0,
-            parameters,
-            (300 if declared.kind == "sd" else 100 + order, 0),
-            scales=declared.scales,
-        )
-    elif isinstance(declared, Thresholds):
-        cuts, structure = (
-            cutpoint_names(levels),
-            threshold_structure(declared.structure, len(levels) - 1),
-        )
-        parameters = [
-            Parameter(cut, "threshold", cut, None, cut, name, k, 0) for k, cut in enumerate(cuts)
-        ]
-        yield _Run(name, 0, parameters, (200, 0), structure=structure)
-        for column in coding.formulas[MAIN]:
-            if coding.columns[column].term in declared.terms:
-                yield run(column, "coefficient", cuts, "", 0, sign=-1.0, structure=structure)
-    else:
-        others = [level for k, level in enumerate(levels) if k != declared.reference]
-        equations = others if declared.per_level else [None]
-        rivals = [
-            n
-            for n, d in family.parameters.items()
-            if isinstance(d, Linear) and d.per_level == declared.per_level
-        ]
-        prefix = "" if name == rivals[0] else f"{name}: "
-        rank = (
-            200 if declared.formula is None else order if prefix or declared.formula != MAIN else 0
-        )
-        if declared.intercept:
-            yield run(0, "intercept", equations, prefix, rank)
-        for column in coding.formulas[declared.formula] if declared.formula else ():
-            if coding.columns[column].term not in declared.without:
-                yield run(column, declared.kind, equations, prefix, rank)
-
-
-def threshold_structure(name: str, count: int) -> np.ndarray | None:
-    """The thresholds as combinations of a centre and distances from it."""
-    if name == "flexible" or count < 3:
-        return None
-    away = np.arange(count) - (count - 1) / 2
-    if name == "equidistant":
-        return np.column_stack([np.ones(count), away])
-    pairs = [np.sign(away) * (np.abs(away) == distance) for distance in away[away > 0]]
-    return np.column_stack([np.ones(count), *pairs])

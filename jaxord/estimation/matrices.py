@@ -10,6 +10,7 @@ import pandas as pd
 from jaxord.data.coding import Coding
 from jaxord.data.factors import Values
 from jaxord.data.sample import Sample
+from jaxord.data.source import BATCH_ROWS
 from jaxord.engine.blocks import Chunk, Matrix, cut_into_chunks, write_rows
 from jaxord.engine.devices import Placement, host_memory
 from jaxord.engine.slots import bucket
@@ -27,10 +28,14 @@ def fill_blocks(coding: Coding, values: Sequence[Values], rows: slice, out: np.n
         write_rows(coding.column(values, index, rows)[None], out[:, index : index + 1])
 
 
-def chunk_shape(coding: Coding, rows: int, placement: Placement) -> tuple[int, int, int]:
+def chunk_shape(
+    coding: Coding, rows: int, placement: Placement, levels: int = 0
+) -> tuple[int, int, int]:
     width = bucket(len(coding.columns))
     blocks, block_rows = placement.chunk_shape(rows, width)
-    return blocks, width, block_rows
+    # Each block returns a sum for every level, so it needs as many rows to keep the cost linear.
+    longer = max(block_rows, 1 << max(levels - 1, 1).bit_length() - 1)
+    return max(1, blocks * block_rows // longer), width, longer
 
 
 def refuse_too_large(size: int, what: str, remedy: str) -> None:
@@ -88,10 +93,12 @@ def sample_matrices(
     sample: Sample, coding: Coding, values: Sequence[Values], placement: Placement
 ) -> Matrices:
     rows, source = len(sample.y), sample.source
+    shape = chunk_shape(
+        coding, min(rows, BATCH_ROWS) if source.streamed else rows, placement, len(sample.levels)
+    )
     if sample.positions is None:
-        whole = build_matrix(coding, values, rows, placement)
+        whole = build_matrix(coding, values, rows, placement, shape)
     else:
-        shape = chunk_shape(coding, min(rows, 1 << 17) if source.streamed else rows, placement)
         stream = _Stream(sample, coding, shape, placement.workers)
         # A process with no rows of its own still takes part in every sum.
         nothing = cut_into_chunks(lambda rows, out: None, 0, shape, 1)

@@ -82,7 +82,8 @@ class Model:
         limit = firth.MOST_LEVELS if spec.firth else MOST_LEVELS
         if count > limit and not plain:
             raise DataError(
-                f"The outcome has {count:,} levels, and this model takes at most {limit}. Group them "
+                f"The outcome has {count:,} levels, and this model takes at most {limit}. Group "
+                "them "
                 "with jo.recode, or use jo.ordinal with flexible thresholds and parallel slopes, "
                 "which has no limit."
             )

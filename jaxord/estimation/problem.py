@@ -111,8 +111,8 @@ class Problem:
         sample = self.sample.recoded(recoded, levels, self.sample.weights * (y != level))
         return self.with_model(replace(model, spec=spec, levels=levels), sample)
 
-    def own_start(self) -> np.ndarray | None:
-        """Free parameters to start from, if this kind of problem has its own way to find them."""
+    def prepared(self) -> "tuple[Problem, np.ndarray] | None":
+        """The problem to solve and where to start, if this kind has its own way to find them."""
         return None
 
     def mirrored(self, draws: np.ndarray) -> "Problem":

@@ -67,7 +67,8 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
         raise _unidentified(labels)
     heading = layout.report @ travelled
     note = (
-        f"Quasi-separation: the likelihood keeps rising as {labels} go to infinity, so they have no "
+        f"Quasi-separation: the likelihood keeps rising as {labels} go to infinity, so they have "
+        "no "
         f"standard errors. The other estimates, and predictions, stand. {_remedy(problem)}"
     )
     inverse = (directions[:, ~flat] / ratios[~flat]) @ directions[:, ~flat].T
@@ -75,7 +76,7 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
 
 
 def refuse_ridge(problem: Problem, solution: Solution) -> None:
-    """On a curved ridge Newton's method can settle, since the Hessian is singular only at its crest.
+    """Newton's method can settle on a curved ridge, whose Hessian is singular only at its crest.
 
     Every unit's score is flat along such a ridge, which tells it from mere collinearity.
     """
@@ -144,5 +145,6 @@ def _unconverged(problem: Problem, solution: Solution) -> ConvergenceError:
         else f"The data may be too sparse to estimate it. {_remedy(problem)}"
     )
     return ConvergenceError(
-        f"The fit did not converge in {solution.iterations[0]} steps; {farthest!r} had moved farthest. {cause}"
+        f"The fit did not converge in {solution.iterations[0]} steps; {farthest!r} had moved "
+        f"farthest. {cause}"
     )

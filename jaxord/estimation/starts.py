@@ -11,7 +11,7 @@ from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
 from jaxord.families.catalogue import Spec
 
-_ROUGH = Rules(tolerance=3e-2, gain=np.inf, iterations=40)
+ROUGH = Rules(tolerance=3e-2, gain=np.inf, iterations=40)
 
 
 def find_start(problem: Problem) -> np.ndarray:
@@ -20,8 +20,6 @@ def find_start(problem: Problem) -> np.ndarray:
     if spec.firth:
         plain = replace(problem.model, spec=replace(spec, firth=False))
         return _rough(replace(problem, model=plain), cold[None], whole=True)
-    if (own := problem.own_start()) is not None:
-        return own
     if spec.name == "stereotype" or (spec.scaled and problem.model.coding.offset is None):
         return _from_centred(problem)
     return _rough(problem, cold[None])
@@ -38,7 +36,7 @@ def _rough(
     if thin is None and not whole:
         return np.asarray(starts[0])
     pull = np.full(len(cold), 0.25)
-    found = maximise(penalised(problem.objective(thin, layout), pull, cold), starts, _ROUGH)
+    found = maximise(penalised(problem.objective(thin, layout), pull, cold), starts, ROUGH)
     value = np.where(found.status == Status.UNDEFINED, -np.inf, found.value)
     best = found.params[np.argmax(value)]
     if problem.sample.source.sharded:  # processes must agree to the last digit
@@ -98,7 +96,7 @@ def _stereotype_starts(problem: Problem) -> np.ndarray:
 
 
 def carried_over(params: np.ndarray, old: Layout, new: Layout) -> np.ndarray:
-    """Free parameters for `new` from those reported for `old`, whose slopes may be less or more free."""
+    """Free parameters for `new`, from those reported for `old`, which frees other slopes."""
     exact, by_term = dict(zip(old.labels, params, strict=True)), {}  # type: ignore[var-annotated]
     for parameter, value in zip(old.parameters, params, strict=True):
         by_term.setdefault((parameter.kind, parameter.term), []).append(value)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from jaxord.data.allowlist import refuse_unlisted
 from jaxord.data.coding import Coding, Column
 from jaxord.data.factors import Factor
+from jaxord.data.files.writing import write_atomically
 from jaxord.data.formula import Expression
 from jaxord.data.sample import Census
 from jaxord.data.variables import Variable
@@ -64,9 +64,7 @@ _FIELDS = (
 def _encode(value: Any) -> Any:
     """JSON in which each record, array, tuple, dict and non-finite number is tagged as such."""
     if type(value) in _RECORDS.values():
-        names = (
-            value._fields if isinstance(value, tuple) else [field.name for field in fields(value)]
-        )
+        names = getattr(value, "_fields", None) or [field.name for field in fields(value)]
         return {
             "record": type(value).__name__,
             "fields": {name: _encode(getattr(value, name)) for name in names},
@@ -100,19 +98,6 @@ def _decode(value: Any) -> Any:
     return value
 
 
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    """Replace `path` whole or not at all."""
-    target = Path(path).resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jaxord-") as folder:
-        with open(draft := Path(folder, "draft"), "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_file():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
-
-
 def save(found: Estimate, path: str | os.PathLike[str]) -> None:
     model, covariance = found.model, found.covariance
     for factor in model.coding.factors:
@@ -142,12 +127,14 @@ def load(path: str | os.PathLike[str], family: Family | None) -> Estimate:
             raise DataError(f"{damaged}.")
         if document["version"] > VERSION:
             raise DataError(
-                f"{os.fspath(path)!r} has format version {document['version']}, from a newer jaxord. Upgrade to open it."
+                f"{os.fspath(path)!r} has format version {document['version']}, from a newer "
+                "jaxord. Upgrade to open it."
             )
         saved = {name: _decode(value) for name, value in document.items()}
         if (saved["family"] is None) != (family is None):
             raise DataError(
-                f"The file holds the user's family {saved['family']!r}, whose code is never saved. Pass it: jo.load(path, family=...)."
+                f"The file holds the user's family {saved['family']!r}, whose code is never "
+                "saved. Pass it: jo.load(path, family=...)."
                 if family is None
                 else "The file holds a built-in model, so it takes no family=."
             )

@@ -4,9 +4,13 @@
 - Nested logit: P(j) = P(j | m) P(m) for j in nest m, where P(j | m) ∝ exp(Vj / λm) and
   P(m) ∝ exp(λm Im), with Im = log Σ exp(Vk / λm) over the nest.
 - Mixed logit: conditional logit averaged over random β, which a person keeps across cases.
+
+A person's many choices confine their β to a small part of its distribution, where few plain draws
+would fall. So their draws are concentrated there, and weighted back (importance sampling).
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -73,6 +77,9 @@ class Block(NamedTuple):
     chosen: Any
     shift: Any
     """Random coefficients × units: the bits that turn the common draws into each unit's own."""
+    centre: Any
+    root: Any
+    """Each unit's normal draws have this mean (k × units) and Cholesky factor (k × k × units)."""
 
 
 class Common(NamedTuple):
@@ -86,7 +93,7 @@ class Common(NamedTuple):
 
 
 def _log_softmax(v: Array, present: Array) -> tuple[Array, Array]:
-    """Over the first axis and among those present: the log-probabilities, and the log of the sum."""
+    """Over the first axis, among those present: the log-probabilities, and the log of the sum."""
     v = jnp.where(present, v, _ABSENT)
     top = jax.lax.stop_gradient(v.max(0))
     total = top + jnp.log(jnp.exp(v - top).sum(0))
@@ -107,20 +114,27 @@ def _nested(v: Array, nest: Array, lambdas: list[Array]) -> Array:
     )
 
 
-def _standard_draws(distribution: str, bits: Array) -> Array:
-    """Draws with mean 0 and variance 1, so that every spread is a standard deviation."""
-    u = (bits + 0.5) / 2.0**31 - 1
+def _normal_draws(points: Array, block: Block) -> tuple[Array, Array]:
+    """Each unit's draws (k × units × draws), and the log-weights that make them standard normal."""
+    bits = (points[:, None] ^ block.shift[:, :, None]).astype(float)
+    plain = np.sqrt(2) * jax.lax.erf_inv((bits + 0.5) / 2.0**31 - 1)
+    z = block.centre[..., None] + jnp.einsum("kju,jur->kur", block.root, plain)
+    return z, (plain**2 - z**2).sum(0) / 2 + jnp.log(jnp.diagonal(block.root)).sum(1)[:, None]
+
+
+def _standardised(distribution: str, z: Array) -> Array:
+    """Normal draws as ones with mean 0 and variance 1, so that every spread is a deviation."""
     if distribution == "uniform":
-        return np.sqrt(3) * u
+        return np.sqrt(3) * jax.lax.erf(z / np.sqrt(2))
     if distribution == "triangular":
-        return np.sqrt(6) * jnp.sign(u) * (1 - jnp.sqrt(1 - jnp.abs(u)))
-    return np.sqrt(2) * jax.lax.erf_inv(u)
+        return np.sqrt(6) * jnp.sign(z) * (1 - jnp.sqrt(jax.lax.erfc(jnp.abs(z) / np.sqrt(2))))
+    return z
 
 
 def log_probabilities(
-    shape: Shape, params: Array, common: Common, block: Block, points: Array | None
+    shape: Shape, params: Array, common: Common, block: Block, z: Array | None
 ) -> Array:
-    """Places × tasks × units, and then × draws if there are `points`."""
+    """Places × tasks × units, and then × draws if there are normal draws `z`."""
     width = len(block.x)
     beta, extra, present = params[:width], params[width:], block.alternative >= 0
     v = jnp.tensordot(beta, block.x, 1)
@@ -128,55 +142,56 @@ def log_probabilities(
         free = iter(extra)
         nest = jnp.where(present, common.nest_of[block.alternative], -1)
         return _nested(v, nest, [next(free) if has else jnp.ones(()) for has in shape.nests])
-    if points is None:
+    if z is None:
         return _log_softmax(v, present)[0]
-    bits = (points[:, None] ^ block.shift[:, :, None]).astype(float)
-    z = [
-        _standard_draws(name, bits[k]) * common.signs[k]
-        for k, name in enumerate(shape.distributions)
-    ]
+    u = [_standardised(name, z[k] * common.signs[k]) for k, name in enumerate(shape.distributions)]
     departures = []
     for k, name in enumerate(shape.distributions):
         mean = beta[common.columns[k]]
-        away = sum(extra[at] * z[j] for at, (i, j) in enumerate(shape.entries) if i == k)
+        away = sum(extra[at] * u[j] for at, (i, j) in enumerate(shape.entries) if i == k)
         departures.append(jnp.exp(mean + away) - mean if name == "lognormal" else away)
     random = jnp.einsum("kjtu,kur->jtur", block.x[common.columns], jnp.stack(departures))
     return _log_softmax(v[..., None] + random, present[..., None])[0]
 
 
-def _over_draws(function: Any, common: Common) -> Array:
-    """The log of the mean of exp(function) over the draws, a batch at a time to bound memory."""
+def _over_draws(function: Any, common: Common, block: Block) -> Array:
+    """The log of the mean of exp(function(z)) over the draws, a batch at a time to bound memory."""
 
     def batch(arrays: tuple[Array, Array]) -> Array:
-        return jax.nn.logsumexp(function(arrays[0]) + arrays[1], axis=-1)
+        z, log_weights = _normal_draws(arrays[0], block)
+        return jax.nn.logsumexp(function(z) + log_weights + arrays[1], axis=-1)
 
     if len(common.points) == 1:
         return batch((common.points[0], common.log_weights[0]))
-    return jax.nn.logsumexp(
-        jax.lax.map(jax.checkpoint(batch), (common.points, common.log_weights)), axis=0
-    )
+    batches = jax.lax.map(jax.checkpoint(batch), (common.points, common.log_weights))
+    return jax.nn.logsumexp(batches, axis=0)
+
+
+def _chosen(shape: Shape, params: Array, common: Common, block: Block, z: Array | None) -> Array:
+    logs = log_probabilities(shape, params, common, block, z)
+    return jnp.where(block.chosen if z is None else block.chosen[..., None], logs, 0).sum((0, 1))
 
 
 def log_likelihoods(shape: Shape, params: Array, common: Common, block: Block) -> Array:
     """Each unit's log-probability of all its choices."""
+    chosen = partial(_chosen, shape, params, common, block)
+    return _over_draws(chosen, common, block) if shape.distributions else chosen(None)
 
-    def chosen(points: Array | None) -> Array:
-        logs = log_probabilities(shape, params, common, block, points)
-        return jnp.where(block.chosen if points is None else block.chosen[..., None], logs, 0).sum(
-            (0, 1)
-        )
 
-    return _over_draws(chosen, common) if shape.distributions else chosen(None)
+def posterior_moments(shape: Shape, params: Array, common: Common, block: Block) -> Array:
+    """Units × (1 + k) × k: the mean of z given the unit's choices, and then its covariance."""
+    z, log_weights = _normal_draws(jnp.concatenate(common.points, axis=1), block)
+    log_weights += common.log_weights.ravel()
+    weights = jax.nn.softmax(_chosen(shape, params, common, block, z) + log_weights)
+    mean = (z * weights).sum(-1)
+    away = z - mean[..., None]
+    return jnp.concatenate([mean.T[:, None], jnp.einsum("kur,jur->ukj", away * weights, away)], 1)
 
 
 def place_probabilities(shape: Shape, params: Array, common: Common, block: Block) -> Array:
     """Units × places, where each unit is one case."""
-    if shape.distributions:
-        logs = _over_draws(
-            lambda points: log_probabilities(shape, params, common, block, points), common
-        )
-    else:
-        logs = log_probabilities(shape, params, common, block, None)
+    given = partial(log_probabilities, shape, params, common, block)
+    logs = _over_draws(given, common, block) if shape.distributions else given(None)
     return jnp.exp(logs[:, 0]).T
 
 

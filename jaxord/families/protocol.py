@@ -124,8 +124,8 @@ class Family:
 class Bound:
     """`function` with its first argument set. Unlike `partial`, equal ones share compiled code."""
 
-    function: Callable[..., Array]
+    function: Callable[..., Any]
     setting: Hashable
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Array:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(self.setting, *args, **kwargs)

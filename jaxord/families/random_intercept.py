@@ -55,7 +55,7 @@ def slope_and_curvature(joint: Callable[[Array], Array], u: Array) -> tuple[Arra
 def group_modes(joint: Callable[[Array], Array], groups: int) -> tuple[Array, Array]:
     """Each group's most likely u, and the curvature there, where `joint(u)` is log p(rows, u)."""
 
-    def climb(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def climb(state: Any) -> Any:
         # Newton steps, kept inside a bracket of the mode so that they cannot cycle.
         u, _, low, high, last, count = state
         slope, curvature = slope_and_curvature(joint, u)
@@ -76,7 +76,7 @@ def group_modes(joint: Callable[[Array], Array], groups: int) -> tuple[Array, Ar
 
 
 def integrate(joint: Callable[[Array], Array], mode: Array, curvature: Array, points: int) -> Array:
-    """Each group's log ∫ exp(joint(u)) du/√(2π), by quadrature adapted to its mode and curvature."""
+    """Each group's log ∫ exp(joint(u)) du/√(2π), by quadrature adapted to its mode."""
     nodes, log_weights = normal_nodes(points)
     spread = 1 / jnp.sqrt(curvature)
     heights = jax.vmap(lambda node: joint(mode + spread * node))(nodes)

@@ -26,6 +26,8 @@ def stereotype(levels: int) -> Family:
         "stereotype logit",
         log_prob,
         parameters,
-        equation="log P(k)/P(first) = αk + φk·xβ, with φ = 0 for the first level and 1 for the last",
+        equation=(
+            "log P(k)/P(first) = αk + φk·xβ, with φ = 0 for the first level and 1 for the last"
+        ),
         measure="relative risk ratio",
     )

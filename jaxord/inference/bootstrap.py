@@ -69,7 +69,10 @@ def bootstrap(
         params[wave.start : wave.stop] = converged_params(problem, solution)
     params = processes.total(params) if len(members) < count else params
     usable = np.isfinite(params).all(1)
-    lost = f"{(~usable).sum():,} of {count:,} bootstrap replicates lost a level, were separated or did not converge"
+    lost = (
+        f"{(~usable).sum():,} of {count:,} bootstrap replicates lost a level, were separated or "
+        "did not converge"
+    )
     if usable.sum() < max(2, count / 2):
         raise ConvergenceError(f'{lost}. Merge sparse levels, or use penalty="firth".')
     notes = [] if usable.all() else [f"{lost}; they are left out, which may narrow the intervals."]
@@ -90,7 +93,8 @@ def _resampled(found: Estimate, seed: int, strata: str | None) -> tuple[Variatio
     if sampling and (sampling.replicates is not None or len(sampling.stages) > 1):
         raise found.refuse(
             "bootstrap",
-            "its design has replicate weights, or finite populations at several stages, and already gives its standard errors.",
+            "its design has replicate weights, or finite populations at several stages, and "
+            "already gives its standard errors.",
         )
     stage = sampling.stages[0] if sampling else None
     cluster = stage.cluster if stage else None

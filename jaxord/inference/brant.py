@@ -35,7 +35,7 @@ def generalized(found: Estimate) -> Model:
 
 
 def in_generalized_order(model: Model, fits: Cutpoints) -> tuple[np.ndarray, np.ndarray]:
-    """For each parameter of the generalized model, its place among the binary fits' and its sign."""
+    """Each parameter of the generalized model's place among the binary fits', and its sign."""
     columns = [parameter.column for parameter in fits.problem.model.layout.parameters]
     place = [p.equation * len(columns) + columns.index(p.column) for p in model.layout.parameters]
     return np.array(place), np.array([1 if p.column else -1 for p in model.layout.parameters])

@@ -84,7 +84,7 @@ def predict_choices(found: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.
 
 
 class CaseAverager(Averager):
-    """`frame` is long, and `weights` has one value for each of its cases, in order of their names."""
+    """`frame` is long, and `weights` has a value for each of its cases, in order of name."""
 
     def __init__(
         self, found: Estimate, frame: pd.DataFrame, weights: np.ndarray, draws: bool

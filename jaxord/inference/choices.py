@@ -72,7 +72,8 @@ def elasticities(
     spec = choice_spec(found, "elasticities")
     if find_variable(found, variable, "variable").levels is not None or variable in spec.individual:
         raise DataError(
-            f"elasticities needs a numeric attribute of the alternatives, and {variable!r} is not one. See jo.effects."
+            f"elasticities needs a numeric attribute of the alternatives, and {variable!r} is not "
+            "one. See jo.effects."
         )
     cases, levels, margins = (
         _own_cases(found, "elasticities", interval != "wald"),
@@ -124,7 +125,8 @@ def willingness_to_pay(
     for name in (price, *attributes):
         if name not in known:
             raise DataError(
-                f"{name!r} is not a coefficient; they are {listed(known, 30)}.{nearest(name, known)}"
+                f"{name!r} is not a coefficient; they are "
+                f"{listed(known, 30)}.{nearest(name, known)}"
             )
     coding, column = found.model.coding, layout.parameters[known[price]].column
     if price in [one.name for one in spec.random]:
@@ -160,7 +162,7 @@ def _mean_coefficient(found: Estimate, params: np.ndarray, position: int) -> Mar
 
 
 def random_covariance(found: Estimate) -> pd.DataFrame:
-    """The covariance of a mixed logit's random coefficients, or of their logarithms if lognormal."""
+    """The covariance of a mixed logit's random coefficients, or of a lognormal one's logarithm."""
     spec = choice_spec(found, "This")
     factor = np.zeros((len(spec.random),) * 2)
     factor[tuple(np.transpose(spec.spread_entries()))] = found.params[

@@ -1,11 +1,13 @@
 """The table of parameters, with their tests and intervals."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from jaxord.errors import DataError
+from jaxord.estimation.cautions import ZERO_SD
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.fitting import ZERO_SD
 from jaxord.inference.distributions import critical_value, two_sided_p
 from jaxord.inference.percentiles import bootstrap_interval
 from jaxord.inference.profile import profile_interval
@@ -30,7 +32,9 @@ def tidy(
         )
     errors = np.sqrt(np.maximum(found.covariance.variances(), 0))
     errors = np.where((found.diverging == 0) & (errors > 0), errors, np.nan)
-    table = wald_table(reported(found), errors, found.df_of(), conf_level)
+    _, kind, level, variable, term, *_ = zip(*found.model.layout.parameters, strict=True)
+    names = {"kind": kind, "level": np.array(level, object), "variable": variable, "term": term}
+    table = wald_table(reported(found), errors, found.df_of(), conf_level, **names)
     bounds = ["conf_low", "conf_high"]
     if interval == "profile":
         table[bounds] = profile_interval(found, conf_level, table[bounds].to_numpy())
@@ -39,14 +43,6 @@ def tidy(
         table[bounds] = bootstrap_interval(
             found, found.params, None, identity, conf_level, interval
         )
-    names = pd.DataFrame(
-        [p[1:5] for p in found.model.layout.parameters],
-        columns=["kind", "level", "variable", "term"],
-        dtype=object,
-    )
-    table = pd.concat(
-        [names.astype({"kind": "str", "variable": "str", "term": "str"}), table], axis=1
-    )
     if found.optimum and found.optimum.problem.sample.request.design:
         with np.errstate(invalid="ignore", divide="ignore"):
             table["design_effect"] = errors**2 / found.optimum.naive.variances()
@@ -70,19 +66,22 @@ def _mend_random_intercept(table: pd.DataFrame, interval: str) -> None:
 
 
 def wald_table(
-    estimate: np.ndarray, errors: np.ndarray, df: object, conf_level: float
+    estimate: np.ndarray, errors: np.ndarray, df: object, conf_level: float, **names: Any
 ) -> pd.DataFrame:
+    """Estimates with their tests and intervals, after any columns that name them."""
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic, reach = estimate / errors, critical_value(conf_level, df) * errors
     return pd.DataFrame(
         {
+            **names,
             "estimate": estimate,
             "std_error": errors,
             "statistic": statistic,
             "p_value": two_sided_p(statistic, df),
             "conf_low": estimate - reach,
             "conf_high": estimate + reach,
-        }
+        },
+        copy=False,
     )
 
 

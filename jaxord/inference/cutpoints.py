@@ -19,8 +19,8 @@ from jaxord.errors import ConvergenceError
 from jaxord.estimation.covariance import carried, inverse
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.fitting import estimate
-from jaxord.estimation.layout import cutpoint_names
 from jaxord.estimation.model import MOST_LEVELS, Model
+from jaxord.estimation.parameters import cutpoint_names
 from jaxord.estimation.problem import Problem
 from jaxord.families.catalogue import Spec
 from jaxord.families.protocol import MAIN
@@ -55,7 +55,7 @@ class Cutpoints:
 
 
 def joint_covariances(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np.ndarray:
-    """For each of several sets of cutpoint fits, given as sets × cutpoints × …, their joint covariance."""
+    """The joint covariance of each of several sets of fits, given as sets × cutpoints × …."""
     layout, (sets, count, size) = binary.model.layout, free.shape
     full, each = layout.full(free @ layout.report.T), 1 if sets == 1 else 16
     rows: Any = binary.likelihood
@@ -90,7 +90,8 @@ def require_cumulative(found: Estimate, purpose: str) -> None:
     if spec.name != "ordinal":
         raise found.refuse(
             purpose,
-            "it concerns the cumulative model, jo.ordinal. See jo.parallel_tests and jo.binary_fits.",
+            "it concerns the cumulative model, jo.ordinal. See jo.parallel_tests and "
+            "jo.binary_fits.",
         )
     if spec.scaled:
         raise found.refuse(

@@ -86,7 +86,10 @@ def equality_test(free: Unconstrained, rows: np.ndarray) -> Test:
 def testable_terms(free: Unconstrained, terms: list[str]) -> tuple[list[str], list[str]]:
     """The terms whose slopes are all finite, and a note on the others."""
     lost = [term for term in terms if free.diverging[slope_table(free.model, term)].any()]
-    note = f"{listed(lost)} is separated at some cutpoint and cannot be tested; the omnibus test covers the rest."
+    note = (
+        f"{listed(lost)} is separated at some cutpoint and cannot be tested; the omnibus test "
+        "covers the rest."
+    )
     return [term for term in terms if term not in lost], [note] * bool(lost)
 
 

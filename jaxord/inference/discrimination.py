@@ -71,7 +71,7 @@ def rank_correlations(score: np.ndarray, y: np.ndarray, weights: np.ndarray) -> 
 
 
 def _inversions(y: np.ndarray, weights: np.ndarray) -> float:
-    """The weight of the pairs in which the larger y comes first, counted by their first unequal bit."""
+    """The weight of the pairs whose larger y comes first, counted by their first unequal bit."""
     total = 0.0
     for bit in reversed(range(int(y.max()).bit_length())):
         high = (y >> bit) & 1 == 1

@@ -97,7 +97,7 @@ def resampler(
     weights: np.ndarray,
     design: Stage | None = None,
 ) -> Resampler:
-    """Resample clusters, or units if there are none, within strata; by Rao and Wu under a `design`."""
+    """Resample clusters, or else units, within strata; by Rao and Wu under a `design`."""
     size = np.bincount(stratum) if design is None else design.size.astype(int)
     first, found = np.cumsum(size) - size, np.bincount(stratum, minlength=len(size))
     order, position = np.argsort(stratum, kind="stable"), np.empty(len(stratum), np.intp)
@@ -110,7 +110,8 @@ def resampler(
         share = np.sqrt(design.factor * (size - 1) / size)  # below 1 if the population is finite
         if (share > 1 + 1e-9).any() or ((size == 1) & (design.factor > 0) & (found > 0)).any():
             raise DataError(
-                'The bootstrap cannot resample a stratum with one PSU. Merge it, or use lonely_psu="certainty".'
+                "The bootstrap cannot resample a stratum with one PSU. Merge it, or use "
+                'lonely_psu="certainty".'
             )
         draws, share = size - 1, np.minimum(share, 1)
         base, slope = (

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxord.data.values import distinct
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.inference.averaging import RowAverager, Scenario, spline_range, with_values
+from jaxord.inference.averaging import Scenario, spline_range, with_values
 from jaxord.inference.margins import (
     Margin,
     average,
@@ -23,6 +23,7 @@ from jaxord.inference.margins import (
 )
 from jaxord.inference.predict import population_note
 from jaxord.inference.results import noted
+from jaxord.inference.row_averaging import RowAverager
 
 Names = str | Sequence[str] | None
 _RESERVED = {
@@ -208,7 +209,8 @@ def effects(
         size = 1 if size is None and compare == "ratio" else size
         if size is not None and np.isfinite(spline_range(found, name)[0]):
             notes.append(
-                f"{name}: averaged over the rows that stay within its spline's range after the step."
+                f"{name}: averaged over the rows that stay within its spline's range after the "
+                "step."
             )
         plans += [
             (name, point, *one)
@@ -258,7 +260,7 @@ def effects(
 def _comparisons(
     found: Estimate, name: str, step: float | None, at: dict[str, Any]
 ) -> list[tuple[str, Scenario, Scenario | None]]:
-    """Each contrast's label, with the scenarios after and before. A derivative has only the first."""
+    """Each contrast's label, and the scenarios after and before. A derivative has only one."""
     variable, coding = find_variable(found, name, "variables"), found.model.coding
     places: list[tuple[int | None, str]] = [(None, "")]
     if found.model.spec.choice and name not in found.model.spec.choice.individual:

@@ -177,7 +177,7 @@ def goodness_of_fit(fit: Fitted, groups: int = 10) -> pd.DataFrame:
 
 
 def _under_design(rows: _Rows, group: np.ndarray, pearson: float, expected: np.ndarray) -> Test:
-    """The Rao-Scott correction, from the variance of the cells' residuals with the fit allowed for."""
+    """The Rao-Scott correction, from the variance of the cells' residuals after fitting."""
     found, levels = rows.found, rows.p.shape[1]
     optimum = found.rows(_PURPOSE)
     means = average(found, _PURPOSE, [Scenario()], len(expected), group, draws=False)

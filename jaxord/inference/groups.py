@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jaxord.engine.newton import maximise
+from jaxord.estimation.cautions import ZERO_SD
 from jaxord.estimation.clustered import group_posteriors
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.estimation.fitting import ZERO_SD
 from jaxord.estimation.refits import hold, variant
 from jaxord.estimation.starts import find_start
 from jaxord.families.links import LINKS

@@ -74,21 +74,22 @@ def contrast(
 
 
 def merge_tests(fit: Fitted) -> pd.DataFrame:
-    """For each pair of a multinomial fit's levels, the Wald test that no predictor tells them apart."""
+    """For each pair of a multinomial's levels, the Wald test that no predictor separates them."""
     found: Estimate = fit.estimate
     if found.model.spec.name != "multinomial":
         raise found.refuse("merge_tests", "it concerns jo.multinomial.")
     layout, levels = found.model.layout, found.model.levels
     if not found.model.coding.terms():
         raise found.refuse("merge_tests", "it has no terms.")
-    slopes = {
-        level: selector(layout.where(kind="coefficient", level=level), len(found.params))
+    slopes = [
+        selector(layout.where(kind="coefficient", level=level), len(found.params))
         for level in levels
-    }
-    del slopes[levels[found.model.spec.reference]]
-    pairs = combinations(levels, 2)
+    ]
+    reference = found.model.spec.reference
+    slopes[reference] = np.zeros_like(slopes[reference - 1])
+    pairs = combinations(zip(levels, slopes, strict=True), 2)
     return test_table(
-        {f"{a} & {b}": linear_test(found, slopes.get(a, 0) - slopes.get(b, 0)) for a, b in pairs}
+        {f"{a} & {b}": linear_test(found, one - other) for (a, one), (b, other) in pairs}
     )
 
 
@@ -127,7 +128,8 @@ def linear_forms(text: str, labels: Sequence[str]) -> np.ndarray:
                     a, b = b, a
                 if b[:-1].any() or (isinstance(op, ast.Div) and not b[-1]):
                     raise DataError(
-                        f"{text!r} is not linear: labels may only be multiplied or divided by numbers."
+                        f"{text!r} is not linear: labels may only be multiplied or divided by "
+                        "numbers."
                     )
                 return np.asarray(a * b[-1] if isinstance(op, ast.Mult) else a / b[-1])
         raise unknown(ast.unparse(node))

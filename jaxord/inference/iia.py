@@ -1,4 +1,4 @@
-"""Tests of the independence of irrelevant alternatives: do the slopes change when a level is left out?"""
+"""Tests of the independence of irrelevant alternatives: does leaving a level out change slopes?"""
 
 from dataclasses import replace
 
@@ -49,7 +49,7 @@ def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
         )
     else:
         halves = _halves(problem, seed)
-    tests = {}
+    tests: dict[tuple[str, object], Test] = {}
     for omitted, level in enumerate(found.model.levels):
         try:
             results = _tests_without(found, omitted, halves)
@@ -129,7 +129,7 @@ def _small_hsiao(halves: tuple[Problem, np.ndarray], omitted: int, shared: np.nd
 
 
 def _shared_parameters(found: Estimate, restricted: Estimate, omitted: object) -> np.ndarray:
-    """The restricted model's parameters as contrasts of the full model's, whatever their references."""
+    """The restricted model's parameters as contrasts of the full one's, whatever the references."""
     position = {(p.level, p.term): k for k, p in enumerate(found.model.layout.parameters)}
     rows = np.zeros((len(restricted.params), len(found.params)))
     own = {(p.level, p.term) for p in restricted.model.layout.parameters}

@@ -16,10 +16,11 @@ from jaxord.errors import DataError
 from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import MOST_LEVELS
-from jaxord.inference.averaging import Averager, RowAverager, Scenario, Totals
+from jaxord.inference.averaging import Averager, Scenario, Totals
 from jaxord.inference.choice_averaging import CaseAverager
 from jaxord.inference.distributions import critical_value, two_sided_p
 from jaxord.inference.percentiles import bootstrap_interval
+from jaxord.inference.row_averaging import RowAverager
 
 MOST_CELLS = 20_000
 
@@ -80,7 +81,8 @@ def find_variable(found: Estimate, name: str, option: str) -> Any:
     variables = found.model.coding.variables
     if name not in variables:
         raise DataError(
-            f"{option} names {name!r}, which is not a predictor. They are {listed(variables, 30)}.{nearest(name, variables)}"
+            f"{option} names {name!r}, which is not a predictor. They are "
+            f"{listed(variables, 30)}.{nearest(name, variables)}"
         )
     return variables[name]
 
@@ -101,7 +103,8 @@ def subgroups(
     cells, group = np.unique(flat, return_inverse=True)[0], np.full(len(frame), -1)
     if not 0 < len(cells) <= 1000:
         raise DataError(
-            f"by={by!r} makes {len(cells):,} groups; it may make from 1 to 1,000. Use at= for a number."
+            f"by={by!r} makes {len(cells):,} groups; it may make from 1 to 1,000. Use at= for a "
+            "number."
         )
     group[known] = np.searchsorted(cells, flat)
     places = zip(*np.unravel_index(cells, [len(v) for v in values]), strict=True)

@@ -55,7 +55,8 @@ def constraints_within(small: Estimate, large: Estimate) -> np.ndarray:
         rows = _by_span(small, large) if rows is None else rows
     if rows is None:
         raise DataError(
-            f"The models are not nested: {small.model.family.name}, {small.model.formula!r}, is not a "
+            f"The models are not nested: {small.model.family.name}, {small.model.formula!r}, is "
+            "not a "
             f"special case of {large.model.family.name}, {large.model.formula!r}. Use jo.compare "
             "for AIC and BIC, or jo.parallel_tests for a cumulative model against the multinomial."
         )

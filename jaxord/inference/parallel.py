@@ -55,7 +55,8 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
         return departures(
             found, _unconstrained(refit(found, _PURPOSE, nonparallel=everything)), terms
         )
-    tests, notes = {"score": _score_test(found, terms)}, []
+    tests = {"score": _score_test(found, terms)}
+    notes: list[str] = []
     try:
         whole = refit(found, _PURPOSE, nonparallel=everything)
         testable, notes = testable_terms(_unconstrained(whole), terms)
@@ -127,7 +128,7 @@ def _score_test(found: Estimate, terms: list[str]) -> Test:
 
 
 def _wolfe_gould(found: Estimate, fits: Cutpoints) -> float:
-    """Twice the gap in the ordinal log-likelihood between binary fits with free and common slopes."""
+    """Twice the gap in ordinal log-likelihood between binary fits with free and common slopes."""
     count, width = fits.free.shape
     each = fits.problem.objective(fits.likelihood)
 
@@ -159,7 +160,7 @@ def _wolfe_gould(found: Estimate, fits: Cutpoints) -> float:
 
 
 def autofit(whole: Estimate) -> Estimate:
-    """From the fit with every slope free, constrain terms one at a time while a Wald test allows."""
+    """From the fit with every slope free, constrain terms in turn while a Wald test allows."""
     found, steps = whole, []
     while free := found.model.spec.nonparallel:
         p_values = {

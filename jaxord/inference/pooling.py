@@ -26,13 +26,16 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
         )
         if not same:
             raise DataError(
-                f"Fit {number} is not the same model as the first: its kind, weights or parameters differ."
+                f"Fit {number} is not the same model as the first: its kind, weights or "
+                "parameters differ."
             )
         for one, other in zip(fit.model.coding.factors, first.model.coding.factors, strict=True):
             if repr(one.state) != repr(other.state):
                 raise DataError(
-                    f"{one.expression.label} learnt another centre or other knots in fit {number}, so its "
-                    "coefficients mean something else. State them in the formula, as in I(x - 50) or knots=."
+                    f"{one.expression.label} learnt another centre or other knots in fit "
+                    f"{number}, so its "
+                    "coefficients mean something else. State them in the formula, as in I(x - 50) "
+                    "or knots=."
                 )
     params = np.array([fit.params for fit in fits])
     within = np.mean([fit.covariance.matrix for fit in fits], axis=0)

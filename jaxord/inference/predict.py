@@ -13,8 +13,8 @@ from jaxord.engine.blocks import Matrix
 from jaxord.engine.rows import RowLikelihood, every_level
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.layout import cutpoint_names
 from jaxord.estimation.matrices import matrix_of, refuse_too_large
+from jaxord.estimation.parameters import cutpoint_names
 from jaxord.families.protocol import Bound, Linear
 from jaxord.families.random_intercept import given_group
 from jaxord.inference.results import noted
@@ -34,7 +34,7 @@ def check_prediction(found: Estimate, kind: str, conditional: bool) -> None:
 def predict(
     found: Estimate, data: Any, kind: str, conditional: bool = False
 ) -> pd.DataFrame | pd.Series:
-    """A row for each row of `data`, or of the fit's own input. Rows that cannot be coded are NaN."""
+    """A row for each row of `data`, or of the fit's input. Those that cannot be coded are NaN."""
     model, levels = found.model, found.model.levels
     source = (
         found.rows("predict() without data").problem.sample.source if data is None else Source(data)

@@ -104,10 +104,16 @@ class _Search:
             percentage_points(verdict.shift),
         )
         if not verdict.adequate:
-            return f"The {name} model is inadequate: {test}, and a level's probability moves by {moved} on average."
+            return (
+                f"The {name} model is inadequate: {test}, and a level's probability moves by "
+                f"{moved} on average."
+            )
         if verdict.p_value >= self.alpha:
             return f"The {name} model is adequate: {test}."
-        return f"The {name} model is adequate: although {test}, no level's probability moves by more than {moved} on average."
+        return (
+            f"The {name} model is adequate: although {test}, no level's probability moves by more "
+            f"than {moved} on average."
+        )
 
 
 def choose_model(first: Estimate, alpha: float, tolerance: float) -> Choice:
@@ -160,7 +166,7 @@ def choose_model(first: Estimate, alpha: float, tolerance: float) -> Choice:
 
 
 def _partial(search: _Search, names: list[str], free: Estimate, evidence: pd.DataFrame) -> None:
-    """Free the terms that fail on their own, then the next largest, until the rest may stay parallel."""
+    """Free the terms that fail alone, then the next largest, until the rest may stay parallel."""
     by_size = (
         evidence.drop(OMNIBUS)
         .fillna({"probability_shift": 0})
@@ -179,7 +185,8 @@ def _partial(search: _Search, names: list[str], free: Estimate, evidence: pd.Dat
             break
     if names[1] in search.candidates:
         search.reasons.append(
-            f"{search.sentence(names[1], names[2])} It frees {listed(search.candidates[names[1]].model.spec.nonparallel)}."
+            f"{search.sentence(names[1], names[2])} It frees "
+            f"{listed(search.candidates[names[1]].model.spec.nonparallel)}."
         )
 
 

@@ -56,7 +56,7 @@ def run_study(
     terms: bool,
     brant: bool,
 ) -> Runs:
-    """Fit `problem` to outcomes drawn from `probabilities`, and test its terms or its parallel slopes."""
+    """Fit `problem` to outcomes drawn from `probabilities`, and test its terms or its slopes."""
     layout = problem.model.layout
     params, errors = np.empty((2, runs, len(layout.parameters)))
     constraints = {
@@ -159,5 +159,8 @@ def summarise(runs: Runs, truth: Mapping[str, float], alpha: float) -> pd.DataFr
             *rejection_rate(p_values, alpha),
             np.isfinite(p_values).sum(),
         )
-    lost = f"{len(usable) - count:,} of {len(usable):,} runs lost a level, were separated or did not converge, and are left out."
+    lost = (
+        f"{len(usable) - count:,} of {len(usable):,} runs lost a level, were separated or did not "
+        "converge, and are left out."
+    )
     return noted(table.astype({"runs": int}), [lost] * (not usable.all()))

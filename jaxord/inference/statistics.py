@@ -1,9 +1,12 @@
 """Fit statistics that come from the likelihood: the model's test, AIC and the pseudo-R²."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxord.estimation.covariance import Known
 from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.fitting import estimate
 from jaxord.estimation.refits import hold
 from jaxord.inference.results import UNTESTED, chi2_test
 from jaxord.inference.wald import independent_rows, linear_test, selector
@@ -28,18 +31,15 @@ def null_model(found: Estimate) -> tuple[float, int]:
     ):
         shares = np.array(census.shares)
         return float(census.nobs * shares @ np.log(shares)), len(shares) - 1
+    if spec.choice and not spec.choice.is_conditional:
+        problem: Any = found.rows("The null model").problem
+        return null_model(estimate(problem.conditional()))
     if not at.size:
         return found.loglik, model.layout.size
     if spec.firth:
         return np.nan, 0
-    # The scores mean nothing without slopes, and nests and random tastes are part of what is tested.
-    target = np.zeros(len(found.params))
-    scores, nests = (model.layout.where(kind=kind) for kind in ("score", "nest"))
-    target[scores], target[nests] = found.params[scores], 1
-    at = np.r_[at, scores, nests, model.layout.where(kind="sd") if spec.choice else at[:0]]
-    for one in spec.choice.random if spec.choice else ():
-        if one.distribution == "lognormal":
-            target[model.layout.where(column=one.column)] = -50
+    target, scores = np.zeros(len(found.params)), model.layout.where(kind="score")
+    at, target[scores] = np.r_[at, scores], found.params[scores]  # they mean nothing without slopes
     rows = selector(at, len(found.params))
     value = hold(found, "The null model", [(rows, target[at])]).value[0]
     return float(value), model.layout.size - len(independent_rows(rows @ model.layout.report))

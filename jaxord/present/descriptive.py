@@ -37,7 +37,8 @@ def categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     group, values = distinct(column)
     if not 0 < len(values) <= MOST_CATEGORIES:
         raise DataError(
-            f"{column.name!r} has {len(values):,} different values, and a table takes from 1 to {MOST_CATEGORIES}. Group them first."
+            f"{column.name!r} has {len(values):,} different values, and a table takes from 1 to "
+            f"{MOST_CATEGORIES}. Group them first."
         )
     return group, values
 
@@ -45,7 +46,8 @@ def categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 def _check_levels(sample: Sample) -> None:
     if len(sample.levels) > MOST_CATEGORIES:
         raise DataError(
-            f"The outcome has {len(sample.levels):,} levels, and a table takes at most {MOST_CATEGORIES}. Group them first."
+            f"The outcome has {len(sample.levels):,} levels, and a table takes at most "
+            f"{MOST_CATEGORIES}. Group them first."
         )
 
 
@@ -106,7 +108,8 @@ def frequencies(
             zip(("odds_ratio", "conf_low", "conf_high"), ratios.reshape(-1, 3).T, strict=True)
         )
         notes.append(
-            f"Odds of lying above each level, against {by} = {values[0]}; odds ratio above 1: towards {sample.levels[-1]}."
+            f"Odds of lying above each level, against {by} = {values[0]}; odds ratio above 1: "
+            f"towards {sample.levels[-1]}."
         )
     return with_notes(pd.DataFrame(columns), notes)
 

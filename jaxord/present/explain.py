@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.estimation.layout import Parameter
+from jaxord.estimation.parameters import Parameter
 from jaxord.inference.coefficients import ratio_sign, tidy
 from jaxord.present.text import interval, number, printable
 from jaxord.present.wording import title, variable_label
@@ -22,7 +22,7 @@ class Explanation(str):
 
 
 def explain(fit: Fitted, conf_level: float = 0.95) -> Explanation:
-    """The fitted equation, then one sentence for each effect and intercept in the model's own terms."""
+    """The fitted equation, then a sentence for each effect and intercept in the model's terms."""
     found = fit.estimate
     lines = [
         f"{title(found)}: {found.model.family.equation}",
@@ -64,10 +64,15 @@ def equations(found: Estimate) -> Iterator[str]:
             if offset is not None and side == "xβ"
             else ""
         )
-        yield f"{'α + ' * any(p.kind == 'intercept' for p, _ in own)}{side}{'' if level is None else f' for {level}'} = {text.removeprefix('+ ')}{shift}"
+        name = "α + " * any(p.kind == "intercept" for p, _ in own) + side
+        name += "" if level is None else f" for {level}"
+        yield f"{name} = {text.removeprefix('+ ')}{shift}"
     for kind, symbol in (("threshold", "θ"), ("score", "φ")):
         if values := [f"{value:.4g} ({p.level})" for p, value in pairs if p.kind == kind]:
-            yield f"{symbol} = {', '.join(values[:_MOST_THRESHOLDS])}{', …' * (len(values) > _MOST_THRESHOLDS)}"
+            yield (
+                f"{symbol} = "
+                f"{', '.join(values[:_MOST_THRESHOLDS])}{', …' * (len(values) > _MOST_THRESHOLDS)}"
+            )
 
 
 def _side(parameter: Parameter) -> str:
@@ -83,7 +88,10 @@ def sentences(found: Estimate, conf_level: float = 0.95) -> Iterator[str]:
         if many and parameter.kind == "threshold":
             continue
         if np.isinf(row.estimate):
-            yield f"{parameter.label} has no finite estimate: the data are separated in its direction."
+            yield (
+                f"{parameter.label} has no finite estimate: the data are separated in its "
+                "direction."
+            )
         elif found.model.spec.custom or parameter.kind in ("score", "nest", "sd"):
             yield _other(found, parameter, _figure(row, conf_level, None))
         elif parameter.term == "Intercept" or parameter.kind == "threshold":
@@ -98,7 +106,7 @@ def _figure(row: Any, conf_level: float, sign: int | None) -> str:
     with np.errstate(over="ignore"):
         value, *ends = values if sign is None else np.exp(sign * values)
     digits = 3 if not abs(ends[1] - ends[0]) < 0.005 else 5
-    bounds = interval(*sorted(ends), digits)
+    bounds = interval(min(ends), max(ends), digits)
     return number(value, digits) + f" ({100 * conf_level:g}% interval {bounds})" * bool(bounds)
 
 
@@ -112,7 +120,10 @@ def _event(found: Estimate, parameter: Parameter) -> str:
             else "choosing an alternative rather than any given other"
         )
     if spec.name in ("multinomial", "stereotype"):
-        return f"{outcome} being {levels[-1] if parameter.level is None else parameter.level} rather than {levels[spec.reference]}"
+        return (
+            f"{outcome} being {levels[-1] if parameter.level is None else parameter.level} rather "
+            f"than {levels[spec.reference]}"
+        )
     if parameter.level is None and len(levels) > 2:
         how = {
             "": "above any given level rather than at or below it"
@@ -171,7 +182,8 @@ def _change(found: Estimate, parameter: Parameter) -> str | None:
         if not set(f.expression.variables) & own
     }
     where = [
-        f"{label} is {0 if f.levels is None else 'at its average level' if f.contrasts else f.levels[f.base]}"
+        f"{label} is "
+        f"{0 if f.levels is None else 'at its average level' if f.contrasts else f.levels[f.base]}"
         for label, f in partners.items()
     ]
     return text + f", where {' and '.join(where)}" * bool(where)
@@ -181,7 +193,8 @@ def _slope(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -
     model, change = found.model, _change(found, parameter)
     if change is None:
         return (
-            f"{parameter.label} is {_figure(row, conf_level, None)}. It is part of an interaction, a curve or a "
+            f"{parameter.label} is {_figure(row, conf_level, None)}. It is part of an "
+            "interaction, a curve or a "
             "contrast, and has no meaning alone: see jo.effects or jo.predictions."
         )
     held = ", with the other predictors the same" * (
@@ -193,7 +206,10 @@ def _slope(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -
         model.family.measure,
     )
     if parameter.kind == "scale":
-        return f"{start}, the spread of the latent outcome is multiplied by {_figure(row, conf_level, 1)}."
+        return (
+            f"{start}, the spread of the latent outcome is multiplied by "
+            f"{_figure(row, conf_level, 1)}."
+        )
     if model.spec.choice and measure is None:
         random = next(
             (
@@ -207,9 +223,16 @@ def _slope(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -
             None: "changes by",
             "lognormal": "changes by an amount whose logarithm averages",
         }.get(random, "changes on average by")
-        return f"{start}, the utility of {'an alternative' if parameter.level is None else parameter.level} {what} {_figure(row, conf_level, None)}."
+        return (
+            f"{start}, the utility of "
+            f"{'an alternative' if parameter.level is None else parameter.level} {what} "
+            f"{_figure(row, conf_level, None)}."
+        )
     if measure is None:
-        return f"{start}, the latent index for {event} changes by {_figure(row, conf_level, None)} on the {model.spec.link} scale."
+        return (
+            f"{start}, the latent index for {event} changes by {_figure(row, conf_level, None)} "
+            f"on the {model.spec.link} scale."
+        )
     figure = _figure(row, conf_level, ratio_sign(found))
     if measure == "hazard ratio":
         at = (
@@ -217,10 +240,17 @@ def _slope(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -
             if parameter.level is None
             else f"{model.levels[parameter.equation]}{' or below' * (model.spec.name == 'ordinal')}"
         )
-        return f"{start}, the hazard of {found.census.outcome} stopping at {at} is multiplied by {figure}; above 1 is towards {model.levels[0]}."
+        return (
+            f"{start}, the hazard of {found.census.outcome} stopping at {at} is multiplied by "
+            f"{figure}; above 1 is towards {model.levels[0]}."
+        )
     if measure == "relative risk ratio":
         return f"{start}, the relative risk of {event} is multiplied by {figure}."
-    return f"{start}, the {'cumulative ' * (model.spec.name == 'ordinal' and len(model.levels) > 2)}odds of {event} are multiplied by {figure}."
+    return (
+        f"{start}, the "
+        f"{'cumulative ' * (model.spec.name == 'ordinal' and len(model.levels) > 2)}odds of "
+        f"{event} are multiplied by {figure}."
+    )
 
 
 def _intercept(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -> str:
@@ -232,9 +262,15 @@ def _intercept(found: Estimate, parameter: Parameter, row: Any, conf_level: floa
     )
     start += ", in a group whose intercept is zero" * bool(spec.points)
     if spec.choice and not spec.choice.is_conditional:
-        return f"{start}, the utility of {parameter.level} exceeds that of {found.model.levels[spec.reference]} by {_figure(row, conf_level, None)}."
+        return (
+            f"{start}, the utility of {parameter.level} exceeds that of "
+            f"{found.model.levels[spec.reference]} by {_figure(row, conf_level, None)}."
+        )
     if spec.link != "logit":
-        return f"{start}, the threshold for {event} lies at {_figure(row, conf_level, None)} on the {spec.link} scale."
+        return (
+            f"{start}, the threshold for {event} lies at {_figure(row, conf_level, None)} on the "
+            f"{spec.link} scale."
+        )
     if spec.name in ("multinomial", "stereotype"):
         return f"{start}, the relative risk of {event} is {_figure(row, conf_level, 1)}."
     return f"{start}, the odds of {event} are {_figure(row, conf_level, 1 if spec.choice else -1)}."
@@ -247,9 +283,18 @@ def _other(found: Estimate, parameter: Parameter, figure: str) -> str:
             f"{parameter.label} is {figure}, with the meaning that the family's log_prob gives it."
         )
     if parameter.kind == "score":
-        return f"The predictors place {parameter.level} at {figure}, on a scale from 0 for {levels[0]} to 1 for {levels[-1]}."
+        return (
+            f"The predictors place {parameter.level} at {figure}, on a scale from 0 for "
+            f"{levels[0]} to 1 for {levels[-1]}."
+        )
     if parameter.kind == "nest":
-        return f"{parameter.label} is {figure}: at 1 the nest's alternatives are independent, and nearer 0 they are closer substitutes."
+        return (
+            f"{parameter.label} is {figure}: at 1 the nest's alternatives are independent, and "
+            "nearer 0 they are closer substitutes."
+        )
     if found.model.spec.points:
         return f"The groups' intercepts have a standard deviation of {figure}."
-    return f"{parameter.label} is {figure}: it describes how much that coefficient varies between people."
+    return (
+        f"{parameter.label} is {figure}: it describes how much that coefficient varies between "
+        "people."
+    )

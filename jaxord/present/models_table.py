@@ -20,7 +20,7 @@ Key = tuple[str, str, str]
 
 
 def coefficient_rows(found: Estimate, exponentiate: bool, conf_level: float) -> pd.DataFrame:
-    """The slopes and other parameters of interest, with `heading`, `category` and reference rows."""
+    """The slopes and other parameters of interest, with `heading`, `category` and references."""
     table, coding, rows, seen = tidy(found, exponentiate, conf_level), found.model.coding, [], set()
     for parameter, row in zip(found.model.layout.parameters, table.to_dict("records"), strict=True):
         if parameter.kind == "threshold" or (
@@ -97,7 +97,8 @@ def table(
         }
         shown = one.model.family.measure if ratios else "coefficient"
         notes.append(
-            f"{name}: {shown} ({100 * conf_level:g}% interval); {direction(one, ratios)}. Standard errors: {errors_line(one)}."
+            f"{name}: {shown} ({100 * conf_level:g}% interval); {direction(one, ratios)}. "
+            f"Standard errors: {errors_line(one)}."
         )
     keys = list(dict.fromkeys(key for cells in columns.values() for key in cells))
     rank = {

@@ -50,7 +50,10 @@ def predictor_lines(found: Estimate) -> Iterator[str]:
         else:
             text = f"numeric, {variable.low:.6g} to {variable.high:.6g}"
             if 3 <= len(variable.codes) <= 10 and any(one.expression.is_column for one in own):
-                text += f"; its {len(variable.codes)} whole values are fitted as a line: write C({name}) for a factor"
+                text += (
+                    f"; its {len(variable.codes)} whole values are fitted as a line: write "
+                    f"C({name}) for a factor"
+                )
         yield f"{name}{f' ({variable.label})' * bool(variable.label)}: {text}"
     if coding.offset is not None:
         yield f"{coding.columns[coding.offset].name}: offset"
@@ -96,7 +99,8 @@ def facts(found: Estimate) -> Facts:
         facts.append(
             (
                 "Random",
-                f"{terms}; {spec.choice.draws:,} Sobol draws per {spec.choice.panel or spec.choice.case}",
+                f"{terms}; {spec.choice.draws:,} Sobol draws per "
+                f"{spec.choice.panel or spec.choice.case}",
             )
         )
     if spec.choice and spec.choice.nests:
@@ -165,7 +169,10 @@ def _test_text(name: str, statistics: Mapping[str, float]) -> str:
         if "wald_df_denom" in statistics
         else f"χ²({df:.0f})"
     )
-    return f"{'LR' if name == 'lr' else 'Wald'} {shape} = {statistic:.2f}, p {'' if p < 0.001 else '= '}{p_value(p)}"
+    return (
+        f"{'LR' if name == 'lr' else 'Wald'} {shape} = {statistic:.2f}, p "
+        f"{'' if p < 0.001 else '= '}{p_value(p)}"
+    )
 
 
 def _closing(found: Estimate, statistics: Mapping[str, float]) -> Facts:
@@ -184,7 +191,8 @@ def _closing(found: Estimate, statistics: Mapping[str, float]) -> Facts:
         facts += [
             (
                 "Likelihood",
-                f"{'pseudo ' * weighted}log-likelihood {found.loglik:.4f}{null}; {statistics['n_params']:.0f} parameters",
+                f"{'pseudo ' * weighted}log-likelihood {found.loglik:.4f}{null}; "
+                f"{statistics['n_params']:.0f} parameters",
             ),
             ("Model test", _test_text("lr", statistics) or _test_text("wald", statistics)),
             ("Fit", criteria + f", McFadden R² {statistics['mcfadden']:.4f}" * bool(null)),
@@ -199,13 +207,17 @@ def _closing(found: Estimate, statistics: Mapping[str, float]) -> Facts:
             else ""
         )
         if "sd_lr_statistic" in statistics:
-            text += f"; against no variance, LR {statistics['sd_lr_statistic']:.2f}, boundary p {p_value(statistics['sd_lr_p_value'])}"
+            text += (
+                f"; against no variance, LR {statistics['sd_lr_statistic']:.2f}, boundary p "
+                f"{p_value(statistics['sd_lr_p_value'])}"
+            )
         facts.append(("Groups", text + ". Slopes are conditional on the group"))
     if "nest_lr_statistic" in statistics:
         facts.append(
             (
                 "Nests",
-                f"against conditional logit, statistic {statistics['nest_lr_statistic']:.2f}, p {p_value(statistics['nest_lr_p_value'])}",
+                f"against conditional logit, statistic {statistics['nest_lr_statistic']:.2f}, p "
+                f"{p_value(statistics['nest_lr_p_value'])}",
             )
         )
     if found.model.spec.choice and found.model.spec.choice.correlated:
@@ -264,6 +276,8 @@ def as_html(found: Estimate, statistics: Mapping[str, float]) -> str:
         return f"<table>{''.join(line(list(pair), 'td', 'left') for pair in pairs)}</table>"
 
     header, rows = _table(found)
-    table = f"<table><thead>{line(header, 'th', 'right')}</thead><tbody>{''.join(line(row, 'td', 'right') for row in rows)}</tbody></table>"
-    body = f"<h4>{escape(title(found))}</h4>{listing(facts(found))}{table}{listing(_closing(found, statistics))}"
+    head, lines = line(header, "th", "right"), "".join(line(row, "td", "right") for row in rows)
+    body = f"<h4>{escape(title(found))}</h4>{listing(facts(found))}"
+    body += f"<table><thead>{head}</thead><tbody>{lines}</tbody></table>"
+    body += listing(_closing(found, statistics))
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

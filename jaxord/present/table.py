@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
+from jaxord.data.files.writing import write_atomically
 from jaxord.errors import DataError
-from jaxord.estimation.storage import write_atomically
 from jaxord.present.text import number, printable
 
 Target = str | os.PathLike[str] | None

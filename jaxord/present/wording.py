@@ -27,6 +27,8 @@ def title(found: Estimate) -> str:
 
 def variable_label(found: Estimate, term: str) -> str:
     """A term's name, or its variable's description if the file had one."""
+    if term == found.census.outcome:
+        return found.census.label or term
     variable = found.model.coding.variables.get(
         term.removeprefix("C(").removesuffix(")") if term.startswith("C(") else term
     )

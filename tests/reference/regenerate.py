@@ -1,4 +1,4 @@
-"""Run the R scripts here and store their output: `python -m tests.reference.regenerate [script]`."""
+"""Run the R scripts and store their output: `python -m tests.reference.regenerate [script]`."""
 
 import subprocess
 import sys

@@ -91,7 +91,8 @@ def read_picked(
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
         raise DataError(
-            f"{str(path)!r} cannot be read: {str(error).strip().splitlines()[0] if str(error).strip() else repr(error)}"
+            f"{str(path)!r} cannot be read: "
+            f"{str(error).strip().splitlines()[0] if str(error).strip() else repr(error)}"
         ) from error
 
 
@@ -115,7 +116,8 @@ def _unpacked(path: Path) -> Iterator[Path]:
             ]
             if len(names) != 1:
                 raise DataError(
-                    f"{path.name!r} must hold one file, but it holds {listed(names) or 'none'}. Unzip it."
+                    f"{path.name!r} must hold one file, but it holds {listed(names) or 'none'}. "
+                    "Unzip it."
                 )
             with archive.open(names[0]) as packed, _copied(packed, Path(names[0]).suffix) as plain:
                 yield plain
@@ -133,6 +135,7 @@ def _copied(packed: IO[bytes], suffix: str) -> Iterator[Path]:
             while piece := packed.read(1 << 24):
                 if file.write(piece) and file.tell() > MOST_UNPACKED_BYTES:
                     raise DataError(
-                        f"The file unpacks to over {MOST_UNPACKED_BYTES / 1e9:.0f} GB. Convert it to Parquet."
+                        f"The file unpacks to over {MOST_UNPACKED_BYTES / 1e9:.0f} GB. Convert it "
+                        "to Parquet."
                     )
         yield plain

@@ -50,7 +50,8 @@ def typed(name: str, cells: pd.Series, mark: str | None, delimiter: str) -> Any:
     if len(marks) == 2 and len(either := given[given.str.contains("[.,]")]):
         if mark is None and (delimiter == ";" or either.str.contains(",").any()):
             raise DataError(
-                f"In the column {name!r}, {either.iloc[0]!r} could be a decimal or a number of thousands, and nothing "
+                f"In the column {name!r}, {either.iloc[0]!r} could be a decimal or a number of "
+                "thousands, and nothing "
                 'else in the file says which. Give decimal="." or decimal="," (--decimal).'
             )
         marks = [mark or "."]

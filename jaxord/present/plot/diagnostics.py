@@ -27,7 +27,7 @@ def _binned(
 
 
 def observed_predicted(fit: Fitted, *, bins: int = 10, ax: Axes | None = None) -> Axes:
-    """For each level, its observed share against its mean prediction, in bins of that prediction."""
+    """Each level's observed share against its mean prediction, in bins of that prediction."""
     found, purpose = fit.estimate, "plot.observed_predicted"
     if found.model.spec.choice:
         raise found.refuse(purpose, "its outcome belongs to cases, not rows.")
@@ -131,7 +131,7 @@ def residuals(
 
 
 def influence(fit: Fitted, *, labelled: int = 5, ax: Axes | None = None) -> Axes:
-    """Cook's distance by row, with the largest few named. Large samples show each stretch's largest."""
+    """Cook's distance by row, naming the largest. Large samples show each stretch's largest."""
     distances = diagnostics.influence(fit).cooks_distance
     values, ax = distances.fillna(0).to_numpy(), style.axes(ax)
     shown = (

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from jaxord.data.values import distinct
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.estimation.layout import cutpoint_names
+from jaxord.estimation.parameters import cutpoint_names
 from jaxord.inference.crude import cross_table
 from jaxord.present.descriptive import categories, sample_column
 from jaxord.present.plot import style
@@ -79,7 +79,7 @@ def stacked_bars(fit: Fitted, by: str, *, bins: int = 5, ax: Axes | None = None)
 
 
 def empirical_logits(fit: Fitted, variable: str, *, bins: int = 8, ax: Axes | None = None) -> Axes:
-    """The observed log-odds of lying above each cutpoint. Under proportional odds they run parallel."""
+    """The observed log-odds of lying above each cutpoint, parallel under proportional odds."""
     found = fit.estimate
     if not found.census.ordered:
         raise found.refuse("plot.empirical_logits", "its levels have no order.")

@@ -50,7 +50,7 @@ def probabilities(
     ends = (
         (known.low, known.high) if discrete or known.codes else np.quantile(values, [0.005, 0.995])
     )
-    grid = list(discrete or np.linspace(*ends, points))
+    grid = list(discrete or np.linspace(ends[0], ends[1], points))
     table = predictions(
         fit,
         {**(at or {}), variable: grid},

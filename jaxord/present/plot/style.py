@@ -57,7 +57,8 @@ def colours(count: int, ordered: bool) -> list[Any]:
 def level_colours(found: Estimate, purpose: str) -> list[Any]:
     if len(found.model.levels) > MOST_LEVELS:
         raise DataError(
-            f"{purpose} shows at most {MOST_LEVELS} levels, and the outcome has {len(found.model.levels):,}. Group them."
+            f"{purpose} shows at most {MOST_LEVELS} levels, and the outcome has "
+            f"{len(found.model.levels):,}. Group them."
         )
     return colours(len(found.model.levels), found.census.ordered)
 

@@ -1,0 +1,33 @@
+"""Catch the usual slips in a user's own family before the solver meets them."""
+
+import numpy as np
+
+from jaxord.engine.rows import every_level
+from jaxord.errors import DataError
+from jaxord.estimation.problem import Problem
+
+
+def check_family(problem: Problem) -> None:
+    """Refuse a user's family whose probabilities do not sum to one, which is usually a slip."""
+    model = problem.model
+    full = model.layout.basis @ problem.cold_start() + model.layout.fixed
+    count = len(model.levels)
+    try:
+        first = next(
+            iter(model.on(problem.matrices.whole).each(every_level, full[None], count, count)), None
+        )
+    except (TypeError, ValueError, IndexError) as error:
+        reason = str(error).split("\n")[0]
+        raise DataError(
+            f"The family's log_prob cannot be traced by JAX: {reason} It must take (y, "
+            f"{', '.join(model.family.parameters)}) for one row, use jax.numpy, and branch with "
+            "jnp.where."
+        ) from error
+    if first is not None and (
+        first[1].shape[1] != count or not np.allclose(np.exp(first[1]).sum(1), 1, atol=1e-6)
+    ):
+        raise DataError(
+            f"The family's probabilities sum to {np.exp(first[1][0]).sum():.6g} over the levels "
+            "at the "
+            "starting values, not to 1. log_prob must return log P(Y = y), with y counted from 0."
+        )
