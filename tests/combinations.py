@@ -183,7 +183,7 @@ def _attempt(work, name):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", jo.FitWarning)
             return work()
-    except (jo.DataError, TypeError) as error:
+    except (jo.DataError, jo.ConvergenceError, TypeError) as error:
         assert name.removeprefix("plot.") in str(error), (name, error)
         return None
 

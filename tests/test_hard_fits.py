@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import jaxord as jo
@@ -83,6 +85,16 @@ def test_complete_separation(model):
     with pytest.raises(jo.ConvergenceError, match="Complete separation"):
         model("y ~ x", data)
     assert np.isfinite(model("y ~ x", data, penalty="firth").params).all()
+
+
+@settings(max_examples=60)
+@given(
+    st.integers(0, 10_000), st.sampled_from([12, 25]), st.sampled_from([jo.ordinal, jo.multinomial])
+)
+def test_firth_converges_on_tiny_separated_samples(seed, rows, model):
+    data = datasets.synthetic(rows, seed).assign(f=np.resize(list("aaabbc"), rows))
+    data["y"] = np.digitize(data.x.rank(pct=True) + data.z / 20, [0.4, 0.6, 0.85])
+    assert np.isfinite(model("y ~ x + f", data, penalty="firth").tidy().std_error).all()
 
 
 def test_a_model_that_is_not_identified_says_so():

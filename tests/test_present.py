@@ -207,6 +207,9 @@ def test_plots_show_the_fits_numbers(poverty):
     )
     forest = jo.plot.forest(poverty, ax=Figure().subplots())
     assert_allclose(forest.lines[0].get_xdata(), np.exp(poverty.params[:4]))
+    assert forest.get_legend() is None
+    bars = jo.plot.cutpoints(poverty, ax=Figure().subplots()).collections[-1].get_segments()
+    assert_allclose([bar[0, 0] for bar in bars], np.exp(poverty.params[:4]))
     assert forest.get_xlabel() == "odds ratio above 1: towards Too Much"
     table = jo.power(poverty, [100, 300], runs=70, seed=1)
     assert_allclose(

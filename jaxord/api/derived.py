@@ -13,7 +13,6 @@ from jaxord.api.fit import Fit, fitted
 from jaxord.api.options import Options
 from jaxord.data.source import Source
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.model import MOST_LEVELS
 from jaxord.estimation.parameters import cutpoint_names
 from jaxord.families.catalogue import WITH_CUTPOINTS
 from jaxord.families.continuation import at_risk
@@ -80,8 +79,7 @@ def binary_fits(fit: Fit) -> dict[str, Fit]:
         or found.model.spec.scaled
     ):
         raise found.refuse("binary_fits", "it does not break into binary models.")
-    if len(found.model.levels) > MOST_LEVELS:
-        raise found.refuse("binary_fits", f"it takes at most {MOST_LEVELS} levels.")
+    found.require_few_levels("binary_fits")
     sample = found.rows("binary_fits").problem.sample
     sample.in_memory("binary_fits")
     data = (

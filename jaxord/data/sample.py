@@ -202,7 +202,7 @@ def refuse_empty(kept: int, rows: int, outside: int, missing: dict[str, int]) ->
 
 
 def unit_weights(request: Request, carried: pd.DataFrame) -> tuple[np.ndarray, float | None]:
-    """The likelihood's weights, with sampling weights scaled to mean 1, and those weights' total."""
+    """The likelihood's weights, with sampling weights scaled to mean 1, and their total."""
     ones = np.broadcast_to(1.0, len(carried))
     weights = carried[request.weights].to_numpy(float) if request.weights else ones
     if request.sampling_weights or request.design:

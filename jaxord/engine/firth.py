@@ -24,8 +24,7 @@ from jaxord.engine.slots import Inputs, RowModel, over_rows
 from jaxord.families.links import FAR
 
 MOST_LEVELS = 30
-RULES = Rules(tolerance=1e-10, iterations=2000, longest_step=2.0, allowance=np.log(4))
-"""Scoring converges linearly, and its merit need not rise at every step."""
+RULES = Rules(tolerance=1e-9, iterations=500, longest_step=1.0, scoring=True)
 
 
 def bias_reduced(

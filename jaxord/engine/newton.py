@@ -33,10 +33,11 @@ class Rules:
     """The last step must also promise no more than this, in twice the log-likelihood."""
     iterations: int = 200
     longest_step: float = 5.0
-    allowance: float = 0.0
-    """How far the value may fall in an accepted step, beyond rounding."""
-    reuse_below: float = 0.0
-    """After a step this short the information is reused, so the last one is not exact."""
+    scoring: bool = False
+    """The information is only roughly the gradient's slope, and the value only a guide.
+
+    Each step is then scaled by how far the last one fell short or overshot.
+    """
 
 
 @dataclass
@@ -55,8 +56,7 @@ class Solution:
         moved = members[accepted]
         self.params[moved], self.value[moved] = params[accepted], found.value[accepted]
         self.gradient[moved] = found.gradient[accepted]
-        if found.information is not None:
-            self.information.put(moved, found.information.take(accepted))
+        self.information.put(moved, found.information.take(accepted))
         return np.asarray(moved)
 
 
@@ -84,7 +84,9 @@ def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None
             if lost.size:
                 found = objective(choice[lost], lost, 2)
                 state.status[state.move(lost, choice[lost], found, _finite(found))] = Status.RUNNING
-        search = _Search(np.zeros(first.shape), np.ones(count), np.zeros(count, int))
+        search = _Search(
+            np.zeros(first.shape), np.ones(count), np.zeros(count), np.zeros(count, int)
+        )
         moved = everyone[state.status == Status.RUNNING]
         while True:
             _plan(state, search, moved, rules)
@@ -99,6 +101,7 @@ def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None
 class _Search:
     step: np.ndarray
     fraction: np.ndarray
+    gain: np.ndarray
     idle: np.ndarray
     """Steps in a row that promised next to nothing."""
 
@@ -109,6 +112,13 @@ def _finite(found: Evaluation) -> np.ndarray:
 
 def _length(step: np.ndarray, params: np.ndarray) -> np.ndarray:
     return np.asarray((np.abs(step) / np.maximum(1, np.abs(params))).max(1, initial=0))
+
+
+def _secant_fraction(search: _Search, members: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The fraction of the last step at which the slope along it would have been zero."""
+    fall = search.gain[members] - (gradient * search.step[members]).sum(1)
+    ideal = search.fraction[members] * search.gain[members] / fall
+    return np.where(fall > 0, np.clip(ideal, 0.01, 1.5), 1)
 
 
 def _plan(state: Solution, search: _Search, members: np.ndarray, rules: Rules) -> None:
@@ -125,8 +135,9 @@ def _plan(state: Solution, search: _Search, members: np.ndarray, rules: Rules) -
     done = definite & short & (gain < np.maximum(rules.gain, 1e-20 * magnitude))
     negligible = (gain < np.maximum(1e-9, 1e-14 * magnitude)) & ((size > 1e-3) | ~definite)
     search.idle[members] = np.where(negligible, search.idle[members] + 1, 0)
-    search.step[members] = step
-    search.fraction[members] = np.minimum(1, rules.longest_step / size)
+    fraction = _secant_fraction(search, members, gradient) if rules.scoring else 1
+    search.step[members], search.gain[members] = step, gain
+    search.fraction[members] = np.minimum(fraction, rules.longest_step / size)
     state.params[members[done]] += step[done]
     state.value[members[done]] += gain[done] / 2
     state.status[members[state.iterations[members] >= rules.iterations]] = Status.EXHAUSTED
@@ -141,9 +152,8 @@ def _try_steps(
     step = search.fraction[members, None] * search.step[members]
     trial, before = state.params[members] + step, state.value[members]
     size = _length(step, trial)
-    reuse = size.max() < rules.reuse_below
-    found = objective(trial, members, 1 if reuse else 2)
-    slack = rules.allowance + 1e-13 * (np.abs(before) + 1)
+    found = objective(trial, members, 2)
+    slack = np.log(100) if rules.scoring else 1e-13 * (np.abs(before) + 1)
     better = _finite(found) & (found.value >= before - slack)
     moved, refused = state.move(members, trial, found, better), members[~better]
     state.iterations[moved] += 1

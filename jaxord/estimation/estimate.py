@@ -11,7 +11,7 @@ from jaxord.data.sampling import Pieces
 from jaxord.engine.devices import Placement, choose
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import Covariance
-from jaxord.estimation.model import Model
+from jaxord.estimation.model import MOST_LEVELS, Model
 from jaxord.estimation.problem import Problem
 
 MOST_LEVELS_FOR_SCORES = 2000
@@ -138,6 +138,12 @@ class Estimate:
             raise self.refuse(
                 purpose,
                 'with penalty="firth" it is not a maximum of the likelihood. Use Wald tests.',
+            )
+
+    def require_few_levels(self, purpose: str) -> None:
+        if len(self.model.levels) > MOST_LEVELS:
+            raise self.refuse(
+                purpose, f"it takes at most {MOST_LEVELS} levels. Group them with jo.recode."
             )
 
     def require_rows_as_units(self, purpose: str) -> None:

@@ -35,8 +35,7 @@ def solve_replicates(
 ) -> Iterator[tuple[range, Solution]]:
     """Each wave of replicates with its solution, found from the free parameters `start`.
 
-    Given the `optimum` at the original weights, each starts one Newton step from it instead, and
-    its information is not kept exact.
+    Given the `optimum` at the original weights, each starts one Newton step from it instead.
     """
     refuse_many_levels(problem.model, "A batch of refits")
     rules, pull = problem.rules, None

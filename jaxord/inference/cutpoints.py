@@ -19,7 +19,7 @@ from jaxord.errors import ConvergenceError
 from jaxord.estimation.covariance import carried, inverse
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.fitting import estimate
-from jaxord.estimation.model import MOST_LEVELS, Model
+from jaxord.estimation.model import Model
 from jaxord.estimation.parameters import cutpoint_names
 from jaxord.estimation.problem import Problem
 from jaxord.families.catalogue import Spec
@@ -97,10 +97,7 @@ def require_cumulative(found: Estimate, purpose: str) -> None:
         raise found.refuse(
             purpose, "a binary fit cannot tell scale from location. See jo.parallel_tests."
         )
-    if len(found.model.levels) > MOST_LEVELS:
-        raise found.refuse(
-            purpose, f"it takes at most {MOST_LEVELS} levels. Group them with jo.recode."
-        )
+    found.require_few_levels(purpose)
     found.require_plain_likelihood(purpose)
     found.require_rows_as_units(purpose)
 

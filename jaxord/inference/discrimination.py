@@ -36,6 +36,8 @@ def row_statistics(found: Estimate) -> dict[str, float]:
             if not one_index:
                 score[rows] = p @ np.arange(count)
         known = np.isfinite(errors)
+        if np.count_nonzero(np.bincount(y[known])) < 2:  # curves cross nearly everywhere
+            return statistics
         y, weights, score = y[known], weights[known], score[known]
         statistics["brier"] = float(np.average(errors[known], weights=weights))
     if model.family.ordered:

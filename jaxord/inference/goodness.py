@@ -15,7 +15,6 @@ from jaxord.estimation.aliasing import without_aliased
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.fitting import estimate
 from jaxord.estimation.matrices import sample_matrices
-from jaxord.estimation.model import MOST_LEVELS
 from jaxord.estimation.problem import pose_rows
 from jaxord.estimation.starts import carried_over
 from jaxord.families.protocol import MAIN
@@ -55,8 +54,7 @@ class _Rows:
 def _rows(found: Estimate, purpose: str) -> _Rows:
     found.require_rows_as_units(purpose)
     model, sample = found.model, found.rows(purpose).problem.sample
-    if len(model.levels) > MOST_LEVELS:
-        raise found.refuse(purpose, f"it takes at most {MOST_LEVELS} levels. See jo.residuals.")
+    found.require_few_levels(purpose)
     frame, p = sample.in_memory(purpose), probabilities(found)
     if np.isnan(p).any():
         raise found.refuse(purpose, "its curves cross, so some rows have no probabilities.")

@@ -15,7 +15,6 @@ from jaxord.data.values import distinct, position_of
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.model import MOST_LEVELS
 from jaxord.inference.averaging import Averager, Scenario, Totals
 from jaxord.inference.choice_averaging import CaseAverager
 from jaxord.inference.distributions import critical_value, two_sided_p
@@ -117,10 +116,7 @@ def averagers(
     found: Estimate, purpose: str, group: np.ndarray | None, draws: bool
 ) -> Iterator[tuple[int, Averager]]:
     """Each group's rows, a piece of the data at a time."""
-    if len(found.model.levels) > MOST_LEVELS:
-        raise found.refuse(
-            purpose, f"it takes at most {MOST_LEVELS} levels. Use predict, or group the levels."
-        )
+    found.require_few_levels(purpose)
     problem = found.rows(purpose).problem
     sample = problem.sample
     if found.model.spec.choice:

@@ -50,6 +50,7 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
     if spec.name not in WITH_CUTPOINTS:
         raise found.refuse(_PURPOSE, "it has no parallel slopes to test.")
     found.require_plain_likelihood(_PURPOSE)
+    found.require_few_levels(_PURPOSE)
     terms, everything = parallel_terms(found, _PURPOSE), tuple(found.model.coding.terms())
     if by_term:
         return departures(

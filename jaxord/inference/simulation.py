@@ -83,7 +83,8 @@ def run_study(
             p_values[BRANT][at] = _brant_p_values(problem, draw_outcomes(probabilities, seed, wave))
     if np.isfinite(params).all(1).sum() < 2:
         raise ConvergenceError(
-            'Nearly every run lost a level or was separated. Use a larger n, or penalty="firth".'
+            f"In {'power' if terms else 'simulation_study'}, nearly every run lost a level or was "
+            'separated. Use a larger n, fewer levels, or penalty="firth".'
         )
     return Runs(layout.labels, params, errors, p_values)
 

@@ -53,7 +53,7 @@ def coefficient_rows(found: Estimate, exponentiate: bool, conf_level: float) -> 
         seen.add(heading)
         rows.append({**row, "heading": heading, "category": category})
     frame = pd.DataFrame(rows, columns=["heading", "category", *table.columns])
-    return frame.assign(level=["" if row["level"] is None else str(row["level"]) for row in rows])
+    return frame.assign(level=["" if pd.isna(row["level"]) else str(row["level"]) for row in rows])
 
 
 def _cell(row: Any) -> str:

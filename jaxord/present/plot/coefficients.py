@@ -124,6 +124,7 @@ def cutpoints(
     if spec.name not in WITH_CUTPOINTS or len(found.model.levels) < 3:
         raise found.refuse("plot.cutpoints", "it has no slopes to compare across cutpoints.")
     style.level_colours(found, "plot.cutpoints")
+    found.rows("plot.cutpoints")
     ratios = bool(found.model.family.measure)
     common = _chosen(found, coefficient_rows(found, ratios, conf_level), terms, "plot.cutpoints")
     if spec.name == "ordinal" and not (spec.scaled or spec.points or spec.firth):

@@ -74,7 +74,7 @@ def residuals(
     else:
         codes, names = categories(column)
         x = np.where(codes < 0, np.nan, codes)
-    ax, bins = style.axes(ax), 200 if names else 20
+    ax, bins = style.axes(ax), 200 if names else 20 if ordered else 8
     if ordered:
         rng = np.random.default_rng(0)
         shown = rng.permutation(len(x))[:_MOST_POINTS]
@@ -137,6 +137,7 @@ def influence(fit: Fitted, *, labelled: int = 5, ax: Axes | None = None) -> Axes
     shown = (
         pd.Series(values).groupby(np.arange(len(values)) * 600 // len(values)).idxmax().to_numpy()
     )
+    ax.locator_params(axis="x", nbins=4, integer=True)
     ax.vlines(shown + 1, 0, values[shown], color=style.INK, linewidth=0.7)
     for k in shown[np.argsort(-values[shown])[:labelled]]:
         ax.annotate(
@@ -145,11 +146,12 @@ def influence(fit: Fitted, *, labelled: int = 5, ax: Axes | None = None) -> Axes
             xytext=(0, 2),
             textcoords="offset points",
             ha="center",
+            rotation=90,
             fontsize="x-small",
         )
     ax.set(
         xlabel=style.label(f"Position among the {distances.index.name or 'rows'} used"),
         ylabel="Cook's distance",
-        ylim=(0, 1.08 * values.max() or 1),
+        ylim=(0, 1.2 * values.max() or 1),
     )
     return ax
