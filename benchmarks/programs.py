@@ -23,9 +23,10 @@ STATSMODELS = SMALL_FIT + (
 TIMED_FIT = """
 import sys, time, psutil, pandas as pd, pyarrow.dataset, jaxord as jo
 from benchmarks.timing import peak_megabytes
+from benchmarks.workloads import numeric
 path, formula, streamed = sys.argv[1:]
 data = pyarrow.dataset.dataset(path) if streamed == "yes" else pd.read_parquet(path)
-jo.ordinal(formula, pyarrow.dataset.dataset(path).head(50_000))
+jo.ordinal(formula, numeric(50_000, 20, 5)[0])
 start = time.perf_counter()
 added = peak_megabytes(lambda: jo.ordinal(formula, data).tidy())
 print(time.perf_counter() - start, added)
@@ -34,10 +35,12 @@ print(time.perf_counter() - start, added)
 
 def watched(command, cache):
     """A program's seconds, its peak resident megabytes, and its output."""
+    # Python's own bytecode is cached, as it is for any installed package.
+    settings = {"JAXORD_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
     with tempfile.TemporaryFile("w+") as output:
         start, peak = time.perf_counter(), 0
         process = psutil.Popen(
-            list(map(str, command)), env={**os.environ, "JAXORD_CACHE_DIR": cache}, stdout=output
+            list(map(str, command)), env={**os.environ, **settings}, stdout=output
         )
         while True:
             try:

@@ -1,45 +1,53 @@
 """Regression for ordered and unordered categorical outcomes, on JAX."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jaxord.api.assumed import Truth, assume
-from jaxord.api.derived import binary_fits, bootstrap, pool
-from jaxord.api.fit import Fit, load
-from jaxord.api.models import (
-    adjacent_category,
-    choice,
-    continuation_ratio,
-    fit,
-    multinomial,
-    ordinal,
-    stereotype,
-)
-from jaxord.api.selection import Selection, select_model
-from jaxord.api.simulation import power, simulate, simulation_study
-from jaxord.data.files import read
-from jaxord.data.recode import recode
-from jaxord.data.source import Shard
-from jaxord.data.survey import SurveyDesign
-from jaxord.errors import ConvergenceError, DataError, FitWarning
-from jaxord.families import links
-from jaxord.families.protocol import Family, Linear, Shared, Thresholds
-from jaxord.inference.brant import brant
-from jaxord.inference.choices import elasticities, shares, willingness_to_pay
-from jaxord.inference.cutpoints import cutpoint_fits
-from jaxord.inference.diagnostics import influence, residuals
-from jaxord.inference.effects import effects, predictions
-from jaxord.inference.goodness import goodness_of_fit, observed_expected
-from jaxord.inference.groups import group_effects
-from jaxord.inference.hypotheses import contrast, merge_tests, wald_test
-from jaxord.inference.iia import iia_tests
-from jaxord.inference.nested import compare, lr_test, term_tests
-from jaxord.inference.parallel import parallel_tests
-from jaxord.present.descriptive import frequencies, table_one
-from jaxord.present.explain import explain
-from jaxord.present.models_table import table
-from jaxord.present.report import report
-from jaxord.present.table import Table
+# Importing JAX makes many objects and no garbage, so collecting meanwhile only costs time.
+_collecting = gc.isenabled()
+gc.disable()
+try:
+    from jaxord.api.assumed import Truth, assume
+    from jaxord.api.derived import binary_fits, bootstrap, pool
+    from jaxord.api.fit import Fit, load
+    from jaxord.api.models import (
+        adjacent_category,
+        choice,
+        continuation_ratio,
+        fit,
+        multinomial,
+        ordinal,
+        stereotype,
+    )
+    from jaxord.api.selection import Selection, select_model
+    from jaxord.api.simulation import power, simulate, simulation_study
+    from jaxord.data.files import read
+    from jaxord.data.recode import recode
+    from jaxord.data.source import Shard
+    from jaxord.data.survey import SurveyDesign
+    from jaxord.errors import ConvergenceError, DataError, FitWarning
+    from jaxord.families import links
+    from jaxord.families.protocol import Family, Linear, Shared, Thresholds
+    from jaxord.inference.brant import brant
+    from jaxord.inference.choices import elasticities, shares, willingness_to_pay
+    from jaxord.inference.cutpoints import cutpoint_fits
+    from jaxord.inference.diagnostics import influence, residuals
+    from jaxord.inference.effects import effects, predictions
+    from jaxord.inference.goodness import goodness_of_fit, observed_expected
+    from jaxord.inference.groups import group_effects
+    from jaxord.inference.hypotheses import contrast, merge_tests, wald_test
+    from jaxord.inference.iia import iia_tests
+    from jaxord.inference.nested import compare, lr_test, term_tests
+    from jaxord.inference.parallel import parallel_tests
+    from jaxord.present.descriptive import frequencies, table_one
+    from jaxord.present.explain import explain
+    from jaxord.present.models_table import table
+    from jaxord.present.report import report
+    from jaxord.present.table import Table
+finally:
+    if _collecting:
+        gc.enable()
 
 if TYPE_CHECKING:
     from jaxord.present import plot

@@ -56,17 +56,18 @@ def _terms(rng, fault):
 
 def _multinomial(rng, fault):
     """With a fault, two levels are near-perfect substitutes."""
-    data = _predictors(rng, 1000)
+    rows = 10_000 if fault else 1000  # two of these tests have little power
+    data = _predictors(rng, rows)
     index = np.c_[
-        np.zeros(1000),
+        np.zeros(rows),
         0.8 * data.x + 0.5 * data.z,
         -0.6 * data.x + 1.0 * data.z,
         0.3 * data.x - 0.8 * data.z,
     ]
-    y = (index + rng.gumbel(size=(1000, 4))).argmax(1)
+    y = (index + rng.gumbel(size=(rows, 4))).argmax(1)
     if fault:
-        y = (index[:, :2] + rng.gumbel(size=(1000, 2))).argmax(1)
-        y = np.where(y == 0, 0, 1 + (4 * index[:, 1:] + rng.gumbel(size=(1000, 3))).argmax(1))
+        y = (index[:, :2] + rng.gumbel(size=(rows, 2))).argmax(1)
+        y = np.where(y == 0, 0, 1 + (4 * index[:, 1:] + rng.gumbel(size=(rows, 3))).argmax(1))
     fit = jo.multinomial("y ~ x + z", data.assign(y=y))
     tests = jo.iia_tests(fit, seed=int(rng.integers(2**31))).xs(1, level="omitted").p_value
     return tests.to_dict() | {

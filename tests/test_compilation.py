@@ -64,9 +64,10 @@ def test_disk_cache_and_lazy_imports(tmp_path, writable):
     (tmp_path / "file").touch()
     folder = tmp_path / ("cache" if writable else "file/cache")
     program = (
-        "import sys, pandas as pd, jaxord as jo\n"
+        "import gc, sys, pandas as pd, jaxord as jo\n"
         "print(jo.ordinal('y ~ x', pd.DataFrame({'y': [1, 2, 3, 1, 3, 2], 'x': [.1, .2, .3, .4, "
         ".5, .6]})))\n"
+        "assert gc.isenabled()\n"
         "assert not {'matplotlib', 'optax', 'duckdb', 'pyreadstat', 'sklearn'} & set(sys.modules)"
     )
     run = subprocess.run(

@@ -98,6 +98,12 @@ def test_a_large_stream_starts_from_its_witness(tmp_path, monkeypatch):
     )
 
 
+def test_a_filtered_dataset(awkward):
+    data, dataset = awkward
+    kept = dataset.filter(pyarrow.dataset.field("z") > 2)
+    assert_same_fit(jo.ordinal("y ~ x", kept), jo.ordinal("y ~ x", data[data.z > 2]))
+
+
 def test_what_cannot_stream_is_refused_by_name(awkward):
     with pytest.raises(jo.DataError, match="cannot be streamed, because 'lag'"):
         jo.ordinal("y ~ lag(x)", awkward[1])

@@ -81,18 +81,39 @@ class Source:
         if not self.streamed or not self.row_count():
             yield self.frame(names)
             return
-        import pyarrow.dataset
+        import pyarrow
 
-        # The default readahead holds gigabytes.
-        options = pyarrow.dataset.ParquetFragmentScanOptions(pre_buffer=False)
-        batches = self.data.to_batches(
-            columns=list(dict.fromkeys(names)),
-            batch_size=BATCH_ROWS,
-            batch_readahead=1,
-            fragment_readahead=1,
-            fragment_scan_options=options,
+        held = []
+        for batch in _batches(self.data, list(dict.fromkeys(names))):
+            held.append(batch)
+            if sum(one.num_rows for one in held) >= BATCH_ROWS // 2:  # small ones are joined
+                yield _from_arrow(pyarrow.Table.from_batches(held))
+                held = []
+        if any(batch.num_rows for batch in held):
+            yield _from_arrow(pyarrow.Table.from_batches(held))
+
+
+def _batches(dataset: Any, names: list[str]) -> Iterator[Any]:
+    """A row group at a time, since a whole dataset's scanner reads up to a gigabyte ahead."""
+    from pyarrow.dataset import ParquetFileFragment, ParquetFragmentScanOptions
+
+    options = {"columns": names, "batch_size": BATCH_ROWS, "batch_readahead": 1}
+    try:
+        fragments = dataset.get_fragments()
+    except ValueError:  # a filtered dataset does not give its parts
+        yield from dataset.to_batches(**options, fragment_readahead=1)
+        return
+    for fragment in fragments:
+        if not isinstance(fragment, ParquetFileFragment):
+            yield from fragment.to_batches(schema=dataset.schema, **options)
+            continue
+        paged = ParquetFragmentScanOptions(
+            pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20
         )
-        yield from (_from_arrow(batch) for batch in batches if batch.num_rows)
+        for part in fragment.split_by_row_group():
+            yield from part.to_batches(
+                schema=dataset.schema, fragment_scan_options=paged, **options
+            )
 
 
 def nearest(name: str, known: Iterable[Any]) -> str:
