@@ -199,12 +199,18 @@ CASES = [
         4,
         0.01,
     ),
+    # clmm takes many minutes on the larger of these.
+    Case(
+        "random intercept, 5,000 × 6",
+        partial(w.grouped, 5000, 6, 4, 20),
+        fit(random_intercept="group"),
+        ("ordinal::clmm",),
+        10,
+    ),
     Case(
         "random intercept, 50,000 × 6",
         partial(w.grouped, 50_000, 6, 4, 20),
         fit(random_intercept="group"),
-        ("ordinal::clmm",),
-        10,
     ),
     Case(
         "100-level factor, 200,000 rows",

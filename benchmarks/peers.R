@@ -64,6 +64,9 @@ peers <- list(
   "ordinal::clm 100 replicates" = function() resampled(function(rows) coef(clm(reformulate(terms[-2], "y"), nominal = ~x1, data = rows))[["x0"]]),
   "survey::svyolr" = function() function() coef(svyolr(f, svydesign(~psu, strata = ~stratum, weights = ~weight, nest = TRUE, data = d)))[[2]],
   "survey::svyolr replicates" = function() function() {
+    # svyolr finds no starting values with weights as large as these, so they are scaled to mean 1.
+    weights <- grep("WEIGHT|BRRWT", names(d))
+    d[weights] <- d[weights] / mean(d$NWEIGHT)
     design <- svrepdesign(weights = ~NWEIGHT, repweights = "BRRWT[0-9]+", type = "Fay", rho = 0.5, mse = TRUE, data = d)
     coef(svyolr(f, design))[[1]]
   },

@@ -74,7 +74,8 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each of `classes_`."""
         check_is_fitted(self)
-        x, found = validate_data(self, X, dtype=np.float64, reset=False), self._estimate
+        x = validate_data(self, X, dtype=np.float64, reset=False)
+        found = self._estimate
         p = np.zeros((len(x), len(self.classes_)))
         p[:, self._present] = probabilities(
             found, matrix_of(found.model.coding, _frame(x), found.placement)

@@ -7,17 +7,20 @@ from tests.sizes import SETTINGS, rejection_rates
 
 RUNS = 300
 MARGIN = 3 * np.sqrt(0.05 * 0.95 / RUNS)
-# These textbook tests are known not to hold their size; docs/validation.md gives their rates.
-INEXACT = ["hausman_mcfadden", "small_hsiao"]
+# These reject a true null too seldom; docs/validation.md gives their rates.
+CONSERVATIVE = ["generalized_hausman", "hosmer_lemeshow, multinomial"]
+# Where IIA fails badly its statistic is mostly negative, and so gives no p-value.
+POWERLESS = ["hausman_mcfadden"]
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_size(setting):
-    rates = rejection_rates(setting, 0, RUNS).drop(INEXACT, errors="ignore")
-    assert (np.abs(rates - 0.05) < MARGIN).all(), rates
+    rates = rejection_rates(setting, 0, RUNS)
+    assert (rates < 0.05 + MARGIN).all(), rates
+    assert (rates.drop(CONSERVATIVE, errors="ignore") > 0.05 - MARGIN).all(), rates
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_power(setting):
-    rates = rejection_rates(setting, 1, 40)
-    assert (rates > 0.25).all(), rates
+    rates = rejection_rates(setting, 1, 40).drop(POWERLESS, errors="ignore")
+    assert (rates > 0.5).all(), rates

@@ -143,6 +143,13 @@ def test_the_design_based_aic_is_the_usual_one_for_a_simple_random_sample():
     )
 
 
+def test_pooling_under_a_design_starts_from_its_degrees_of_freedom():
+    fit = jo.ordinal(BINARY, datasets.wvs(), design=jo.SurveyDesign(**STRATIFIED))
+    row = jo.pool([fit, fit, fit]).tidy().iloc[1]
+    assert_allclose(row.std_error, R["stratified"]["std_error"][1], rtol=1e-5)
+    assert_allclose(row.p_value, 2 * stats.t.sf(abs(row.statistic), 45 * 46 / 48))
+
+
 def test_nhanes():
     formula = "HUQ010 ~ I(RIDAGEYR / 50) + C(RIAGENDR) + C(RIDRETH3)"
     fit = jo.ordinal(formula, datasets.nhanes(), design=NHANES, subset="RIDAGEYR >= 18")

@@ -121,7 +121,8 @@ def assume(
         **options: The model's own options, such as `link`.
     """
     refuse_sampling(options)
-    outcome, (name, family) = formula.split("~")[0].strip(" `"), model_of(model)
+    outcome = formula.split("~")[0].strip(" `")
+    name, family = model_of(model)
     source = with_placeholder(
         draw_predictors(predictors, _REFERENCE_ROWS, 0), outcome, list(levels)
     )

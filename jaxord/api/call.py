@@ -14,7 +14,7 @@ from jaxord.data.coding import Coding
 from jaxord.data.formula import Term, parse_model, parse_terms
 from jaxord.data.request import Request
 from jaxord.data.sample import Sample
-from jaxord.data.source import Source, listed
+from jaxord.data.source import Source, as_list, listed
 from jaxord.data.transforms import outside_names
 from jaxord.data.values import position_of
 from jaxord.engine.devices import choose
@@ -40,6 +40,7 @@ _DATA_OPTIONS = (
     "cluster",
     "offset",
 )
+_STRUCTURES = ("flexible", "equidistant", "symmetric")
 _SIDE_FORMULAS = ("scale", "individual")
 
 
@@ -86,20 +87,12 @@ class Call:
 
     def _spec(self) -> Spec:
         options = self.options
-        against = (
-            one_of("against", options.get("against"), ["lower", "higher"])
-            if self.model == "continuation_ratio"
-            else ""
-        )
+        staged = self.model == "continuation_ratio"
         return Spec(
             "custom" if self.family else self.model,
             link=one_of("link", options.get("link", "logit"), list(LINKS)),
-            thresholds=one_of(
-                "thresholds",
-                options.get("thresholds", "flexible"),
-                ["flexible", "equidistant", "symmetric"],
-            ),
-            against=against,
+            thresholds=one_of("thresholds", options.get("thresholds", "flexible"), _STRUCTURES),
+            against=one_of("against", options["against"], ["lower", "higher"]) if staged else "",
             firth=bool(options.get("penalty")),
             custom=self.family,
         )
@@ -143,13 +136,12 @@ class Call:
 
     def _completed(self, spec: Spec, sample: Sample, coding: Coding) -> Spec:
         """`spec` with the options that refer to the data's levels and terms."""
-        reference, wanted = self.options.get("reference"), self.options.get("nonparallel")
+        reference = self.options.get("reference")
+        wanted = self.options.get("nonparallel")
         if wanted is True or _is_auto(wanted):
             nonparallel = tuple(coding.terms())
         elif wanted is None or wanted is False or np.iterable(wanted):
-            nonparallel = coding.find_terms(
-                [wanted] if isinstance(wanted, str) else wanted or (), "nonparallel"
-            )
+            nonparallel = coding.find_terms(as_list(wanted or None), "nonparallel")
         else:
             raise DataError(f'nonparallel must be a list of terms, True or "auto"; got {wanted!r}.')
         spec = replace(
@@ -172,8 +164,8 @@ def _refuse_unidentified(spec: Spec, coding: Coding, sample: Sample) -> None:
     if spec.thresholds != "flexible" and sample.census.empty_levels:
         raise DataError(
             f"thresholds={spec.thresholds!r} spaces the levels, and "
-            f"{listed(sample.census.empty_levels)} has no "
-            "rows. Leave it out of levels= if the others should be spaced without it."
+            f"{listed(sample.census.empty_levels)} has no rows. Leave it out of levels= if the "
+            "others should be spaced without it."
         )
     if spec.name == "stereotype" and len(sample.levels) > 2 and not coding.terms():
         raise DataError(

@@ -28,7 +28,9 @@ MOST_PARAMETERS = 500
 def pose_choices(
     formula: str, source: Source, request: Request, options: Mapping[str, Any], placement: Placement
 ) -> tuple[Problem, list[str]]:
-    case, alternative, random = options["case"], options["alternative"], options.get("random")
+    case = options["case"]
+    alternative = options["alternative"]
+    random = options.get("random")
     for name in ("draws", "seed", "correlated"):
         if options.get(name) not in (None, False) and not random:
             raise DataError(f"{name}= needs random=, which makes the model a mixed logit.")
@@ -51,9 +53,8 @@ def pose_choices(
     if len(coding.columns) > MOST_PARAMETERS:
         raise DataError(
             f"The choice model has {len(coding.columns) - 1:,} coefficients; the limit is "
-            f"{MOST_PARAMETERS}. "
-            "With many alternatives, use constants=False and interact the chooser's traits with "
-            "attributes."
+            f"{MOST_PARAMETERS}. With many alternatives, use constants=False and interact the "
+            "chooser's traits with attributes."
         )
     chosen = alternatives == sample.y[cases.case]
     rows = LongRows(long_matrix(coding, values, len(chosen)), cases, alternatives, chosen)

@@ -148,8 +148,8 @@ class Fit:
         """
         if (call := self._call) is None:
             raise DataError(
-                "update needs the rows that were fitted, and a loaded or pooled fit has none. Fit "
-                "the model again."
+                "update needs the rows that were fitted, and a loaded or pooled fit has none. "
+                "Fit the model again."
             )
         source = Source(options.pop("data")) if "data" in options else call.source
         return fitted(
@@ -180,7 +180,8 @@ def fitted(call: Call) -> Fit:
 def _updated(old: str, new: str | None) -> str:
     if new is None or "~" not in new:
         return old if new is None else new
-    (left, right), (new_left, new_right) = old.split("~", 1), new.split("~", 1)
+    left, right = old.split("~", 1)
+    new_left, new_right = new.split("~", 1)
     new_right = re.sub(r"^\s*\.\s*(?=[-+]|$)", lambda _: f"{right} ", new_right)
     return f"{left if new_left.strip() in ('', '.') else new_left}~{new_right}".strip()
 

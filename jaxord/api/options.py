@@ -79,8 +79,7 @@ def check_names(model: str, options: Mapping[str, Any]) -> None:
         if name == "weights":
             raise TypeError(
                 "There is no weights= option, because there are two kinds. Use freq_weights= for "
-                "counts "
-                "of identical rows, and sampling_weights= or design= for survey weights."
+                "counts of identical rows, and sampling_weights= or design= for survey weights."
             )
         if name not in known:
             owners = [f"jo.{other}" for other, own in OWN_OPTIONS.items() if name in own]
@@ -99,10 +98,8 @@ def one_of(option: str, value: Any, choices: Sequence[Any]) -> Any:
 
 def check_combination(model: str, options: Mapping[str, Any]) -> None:
     """Refuse, by name, an option that this model or another option rules out."""
-    firth, grouped = (
-        one_of("penalty", options.get("penalty"), [None, "firth"]),
-        options.get("random_intercept"),
-    )
+    firth = one_of("penalty", options.get("penalty"), [None, "firth"])
+    grouped = options.get("random_intercept")
     sampled = next((name for name in ("design", "sampling_weights") if options.get(name)), None)
     points = options.get("points")
     faults = {

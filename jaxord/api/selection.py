@@ -10,7 +10,7 @@ from jaxord.api.fit import Fit, fitted
 from jaxord.api.options import OWN_OPTIONS, Options, one_of
 from jaxord.data.source import Source
 from jaxord.errors import DataError
-from jaxord.inference.selection import OPTIMISM, Choice, choose_model
+from jaxord.inference.selection import ALPHA, OPTIMISM, TOLERANCE, Choice, choose_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +54,8 @@ def select_model(
     data: Any,
     outcome: str = "ordinal",
     against: str | None = None,
-    alpha: float = 0.05,
-    tolerance: float = 0.01,
+    alpha: float = ALPHA,
+    tolerance: float = TOLERANCE,
     **options: Unpack[Options],
 ) -> Selection:
     """Fit the candidates for this kind of outcome, and recommend the simplest adequate one.
@@ -109,5 +109,5 @@ def selection(first: Fit, choice: Choice) -> Selection:
         fits,
         choice.comparison,
         choice.evidence,
-        [*choice.reasons, *[OPTIMISM] * (choice.evidence is not None)],
+        [*choice.reasons, *([OPTIMISM] if choice.evidence is not None else [])],
     )

@@ -50,7 +50,8 @@ def _population(
         frame, n = draw_predictors(source.predictors, n, seed), None
     else:
         sample = found.rows(f"{purpose} without data=").problem.sample
-        frame, weights = sample.in_memory(purpose)[sample.request.predictors], sample.weights
+        frame = sample.in_memory(purpose)[sample.request.predictors]
+        weights = sample.weights
         if n is None and sample.request.freq_weights:
             frame = frame.iloc[np.arange(len(frame)).repeat(weights.astype(int))].reset_index(
                 drop=True
@@ -98,8 +99,8 @@ def _analysis(
         ), None if found.diverging.any() else found.model.layout.free(found.params)
     if call is None:
         raise DataError(
-            "Fitting another model in a simulation needs the original fit, not a loaded or pooled "
-            "one."
+            "Fitting another model in a simulation needs the original fit, not a loaded or "
+            "pooled one."
         )
     refuse_sampling(changes)
     if isinstance(changes.get("nonparallel"), str) and changes["nonparallel"] == "auto":
@@ -157,10 +158,14 @@ def _runs(
 
 def _notes(source: Fit | Truth) -> list[str]:
     optimum = source.estimate.optimum
-    return [
-        "Each run is a simple random sample: the fit's weights, strata and clusters are not "
-        "simulated."
-    ] * bool(optimum and optimum.problem.sampling)
+    return (
+        [
+            "Each run is a simple random sample: the fit's weights, strata and clusters are not "
+            "simulated."
+        ]
+        if optimum and optimum.problem.sampling
+        else []
+    )
 
 
 def simulation_study(
@@ -189,10 +194,8 @@ def simulation_study(
         **changes: To fit something other than the true model: `model=`, `formula=` or options.
             A parameter that the true model lacks has no bias or coverage.
     """
-    found, (results, problem) = (
-        source.estimate,
-        _runs(source, n, data, runs, settled_seed(seed), False, brant, changes),
-    )
+    found = source.estimate
+    results, problem = _runs(source, n, data, runs, settled_seed(seed), False, brant, changes)
     true, used = found.model.spec, problem.model.spec
     alike = (true.name, true.link, true.against, true.reference) == (
         used.name,

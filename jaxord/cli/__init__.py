@@ -44,10 +44,8 @@ def _program(
 
 def _with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command all the shared flags, which it receives as its first argument."""
-    shared, own = (
-        inspect.signature(Flags).parameters,
-        list(inspect.signature(command).parameters.values())[1:],
-    )
+    shared = inspect.signature(Flags).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
 
     def run(**given: Any) -> None:
         command(Flags(**{name: given.pop(name) for name in shared}), **given)

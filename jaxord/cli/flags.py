@@ -18,13 +18,11 @@ def _flag(panel: str, text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False)
 
 
-_MODEL, _DATA, _ERRORS, _CHOICE, _RUN = (
-    "Model",
-    "Data",
-    "Weights and design",
-    "Choice models",
-    "Running",
-)
+_MODEL = "Model"
+_DATA = "Data"
+_ERRORS = "Weights and design"
+_CHOICE = "Choice models"
+_RUN = "Running"
 Text = str | None
 Texts = list[str] | None
 
@@ -121,8 +119,8 @@ class Flags:
             raise DataError(f"--model {self.model} needs --{absent[0]}.")
         plain = (
             "link scale thresholds against reference offset penalty random_intercept points "
-            "subset freq_weights sampling_weights "
-            "cluster case alternative individual constants panel draws seed device progress"
+            "subset freq_weights sampling_weights cluster case alternative individual constants "
+            "panel draws seed device progress"
         )
         options = {name: getattr(self, name) for name in plain.split()} | {
             "levels": self.levels and _levels(self.levels),

@@ -51,10 +51,8 @@ def _read(path: Path, flags: Flags, sheet: str | None) -> pd.DataFrame:
         for part in (value if isinstance(value, list) else [value])
         if isinstance(part, str)
     )
-    words, everything = (
-        set(re.findall(r"[\w.]+", text.casefold())),
-        re.search(r"(?<![\w.])\.(?![\w.])", flags.formula),
-    )
+    words = set(re.findall(r"[\w.]+", text.casefold()))
+    everything = re.search(r"(?<![\w.])\.(?![\w.])", flags.formula)
 
     def pick(names: list[str]) -> list[str]:
         def mentioned(name: str) -> bool:

@@ -74,7 +74,6 @@ def refuse_unlisted(expression: Expression, action: str, context: Mapping[str, A
     if found := next(iter(context), None) or stray(ast.parse(expression.code, mode="eval").body):
         raise DataError(
             f"{expression.label} cannot be {action}, because {found!r} is not among the allowed "
-            "transforms "
-            "(arithmetic, comparisons, C, I, bs, cr, cc, poly, center, scale, trend and NumPy's "
-            "elementwise functions). Compute it as a column first."
+            "transforms (arithmetic, comparisons, C, I, bs, cr, cc, poly, center, scale, trend "
+            "and NumPy's elementwise functions). Compute it as a column first."
         )

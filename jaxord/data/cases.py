@@ -16,7 +16,7 @@ from jaxord.data.sample import Census, Sample, describe_sampling, refuse_empty, 
 from jaxord.data.screening import Subset, screen
 from jaxord.data.source import Source, listed
 from jaxord.data.transforms import evaluate, outside_names
-from jaxord.data.values import distinct, native, position_of, spelling
+from jaxord.data.values import distinct, native, places_within, position_of, spelling
 from jaxord.errors import DataError
 
 _CHOSEN = {1.0: True, "yes": True, "true": True, 0.0: False, "no": False, "false": False}
@@ -45,12 +45,10 @@ def find_cases(case: pd.Series, alternative: np.ndarray, names: Sequence[Any]) -
         row = order[np.argmax(twice)]
         raise DataError(
             f"The case {native(ids[codes[row]])!r} lists the alternative "
-            f"{names[alternative[row]]!r} twice. "
-            f"Is {case.name!r} the case, or the person who made several choices (panel=)?"
+            f"{names[alternative[row]]!r} twice. Is {case.name!r} the case, or the person who "
+            "made several choices (panel=)?"
         )
-    sizes, place = np.bincount(codes), np.empty(len(codes), np.int64)
-    place[order] = np.arange(len(codes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return Cases(codes, place, pd.Index(ids, name=case.name))
+    return Cases(codes, places_within(codes, order), pd.Index(ids, name=case.name))
 
 
 def constant_within(
@@ -103,7 +101,8 @@ def draw_cases(
     subset = Subset(request.subset, source)
     design = request.design.columns(source.columns) if request.design else []
     everything = source.frame([*request.needed, *subset.variables, *design])
-    chosen, inside = _chosen(request, everything, source.columns), subset.inside(everything, 0)
+    chosen = _chosen(request, everything, source.columns)
+    inside = subset.inside(everything, 0)
     if not inside.all():  # a case whose choice lies outside the subset goes with it
         inside = inside & whole_cases(
             everything[case], inside | ~chosen, everything[case].notna().to_numpy()
@@ -125,9 +124,8 @@ def draw_cases(
         bad = int(np.argmax(counts != 1))
         raise DataError(
             f"The case {native(cases.ids[bad])!r} has "
-            f"{f'{counts[bad]:.0f} choices' if counts[bad] else 'no choice'}; each "
-            f"must have one ({(counts != 1).sum():,} such cases in all). Correct them, or leave "
-            "them out."
+            f"{f'{counts[bad]:.0f} choices' if counts[bad] else 'no choice'}; each must have one "
+            f"({(counts != 1).sum():,} such cases in all). Correct them, or leave them out."
         )
     described = [name for name in request.carried if name not in (case, alternative)]
     constant_within(frame, described, cases.case, cases.first_rows, cases.ids)
@@ -196,6 +194,8 @@ def choice_coding(
         base=request.base,
         context=request.context,
         labels=sample.source.labels,
+        # A mixed logit's draws are placed from its start, which must not depend on the rows' order.
+        order=np.argsort(cases.case * len(sample.levels) + cases.place, kind="stable"),
     )
     traits = coding.formulas.get(INDIVIDUAL, ())
     names = sorted({name for k in traits for name in coding.variables_of(k)})
@@ -218,7 +218,7 @@ def choice_coding(
             max(one.scale, abs(one.centre)),
             level,
         )
-        for one in (coding.columns[index] for index in (*[0] * constants, *traits))
+        for one in (coding.columns[index] for index in (*([0] if constants else []), *traits))
         for k, level in enumerate(sample.levels)
         if k != reference
     ]

@@ -122,10 +122,12 @@ def learn_coding(
     labels: Mapping[str, str] | None = None,
     observations: float | None = None,
     whole: pd.DataFrame | None = None,
+    order: np.ndarray | None = None,
 ) -> tuple[Coding, list[Values]]:
     """Learn levels, knots and centres from `frame`, and return the factors' values there too.
 
     If `frame` is only a witness to streamed data, transforms learn from the columns in `whole`.
+    Centres and scales come from evenly spaced rows, taken in `order` if that is given.
     """
     expressions = list(
         dict.fromkeys(f for terms in formulas.values() for term in terms for f in term)
@@ -149,7 +151,9 @@ def learn_coding(
         members[name] = tuple(columns.setdefault(column, len(columns)) for column in made)
     variables = _variables(factors, frame, labels or {})
     coding = _centred(
-        Coding(tuple(factors), tuple(columns), members, variables), values, len(frame)
+        Coding(tuple(factors), tuple(columns), members, variables),
+        values,
+        np.arange(len(frame)) if order is None else order,
     )
     if offset is None:
         return coding, values
@@ -244,7 +248,7 @@ def _variables(
     }
 
 
-def _centred(coding: Coding, values: Sequence[Values], rows: int) -> Coding:
+def _centred(coding: Coding, values: Sequence[Values], order: np.ndarray) -> Coding:
     """Give numeric columns a centre and a scale that an outlier does not move."""
     numeric = [
         index
@@ -253,7 +257,7 @@ def _centred(coding: Coding, values: Sequence[Values], rows: int) -> Coding:
     ]
     if not numeric:
         return coding
-    some = slice(None, None, -(-rows // _GLANCE_ROWS) | 1)
+    some = order[:: -(-len(order) // _GLANCE_ROWS) | 1]
     ordered = np.sort([coding.column(values, index, some) for index in numeric], axis=1)
     trim, count = ordered.shape[1] // 50, ordered.shape[1]
     centres, spreads = ordered[:, count // 2], ordered[:, count - 1 - trim] - ordered[:, trim]

@@ -166,7 +166,8 @@ def _with_contrasts(factor: Factor, found: Any, base: Mapping[str, Any]) -> Fact
     if chosen is not None:
         raise DataError(f"{label} has contrasts of its own, so base= cannot apply to it.")
     scheme = scheme if hasattr(scheme, "get_coding_matrix") else CustomContrasts(scheme)
-    matrix, pattern = scheme.get_coding_matrix(levels), scheme.get_factor_format(levels)
+    matrix = scheme.get_coding_matrix(levels)
+    pattern = scheme.get_factor_format(levels)
     names = tuple(pattern.format(name=label, field=key) for key in matrix)
     contrasts = tuple(map(tuple, matrix.to_numpy(float).T.tolist()))
     return replace(factor, names=names, levels=tuple(levels), contrasts=contrasts)
@@ -185,14 +186,14 @@ def _refuse_unlikely_factor(label: str, found: Any, levels: list[Any], observati
             odd = f", because of {listed(others)}" if others else ""
             raise DataError(
                 f"{label!r} holds numbers as text{odd}. Correct such values or make them missing "
-                f"(jo.recode), and convert the column to numbers; or write C({label}) for a factor."
+                f"(jo.recode), and convert the column to numbers; or write C({label}) for a "
+                "factor."
             )
     if len(levels) > min(MOST_FACTOR_LEVELS, max(20, observations / 2)):
         raise DataError(
             f"{label!r} has {len(levels):,} levels ({listed(levels, 3)}) in {observations:,.0f} "
-            "rows, "
-            f"like an identifier; a factor may have {MOST_FACTOR_LEVELS:,}, and one per two rows. "
-            "Leave it out, group its values, or use cluster= or random_intercept=."
+            f"rows, like an identifier; a factor may have {MOST_FACTOR_LEVELS:,}, and one per two "
+            "rows. Leave it out, group its values, or use cluster= or random_intercept=."
         )
     if text:
         refuse_twin_spellings(label, levels, f"write C({label}) to keep them apart")
@@ -213,6 +214,6 @@ def _refuse_aggregate(factor: Factor, frame: pd.DataFrame, values: Values) -> No
             for part, whole in zip(again, values, strict=True)
         ):
             raise DataError(
-                f"{factor.expression.label} depends on other rows, so it would predict wrongly for "
-                "new data. Use center() or scale(), or compute it as a column first."
+                f"{factor.expression.label} depends on other rows, so it would predict wrongly "
+                "for new data. Use center() or scale(), or compute it as a column first."
             )

@@ -57,8 +57,8 @@ def code_outcome(
         strays = [f"{present[k]!r} ({counts[k]:,} rows)" for k in np.flatnonzero(place < 0)[:10]]
         raise DataError(
             f"The outcome {name!r} holds {', '.join(strays)}, not among levels "
-            f"{listed(declared, 30)}.{nearest(present[int(np.argmin(place))], declared)} "
-            "Add each to levels, or make it missing with jo.recode."
+            f"{listed(declared, 30)}.{nearest(present[int(np.argmin(place))], declared)} Add each "
+            "to levels, or make it missing with jo.recode."
         )
     filled, position = np.unique(place, return_inverse=True)
     if len(filled) < 2:
@@ -93,7 +93,7 @@ def _refuse_doubtful(
     if numbers is not None and (suspects := suspect_codes([native(v) for v in numbers.tolist()])):
         raise DataError(
             f"The outcome {name!r} takes the values {listed(present, 20)}, of which "
-            f"{listed(suspects)} "
-            f"may stand for a missing answer. To drop them, use jo.recode(data, missing="
-            f"{{{name!r}: {suspects}}}); to keep them, pass levels={present}."
+            f"{listed(suspects)} may stand for a missing answer. To drop them, use "
+            f"jo.recode(data, missing={{{name!r}: {suspects}}}); to keep them, pass "
+            f"levels={present}."
         )

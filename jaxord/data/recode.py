@@ -29,7 +29,8 @@ def recode(
     missing, values = missing or {}, values or {}
     source.require([*missing, *values])
     for name in dict.fromkeys([*missing, *values]):
-        column, labels = source.frame([name])[name], frame.attrs.get("codes", {}).get(name, {})
+        column = source.frame([name])[name]
+        labels = frame.attrs.get("codes", {}).get(name, {})
         labels = labels if isinstance(column.dtype, pd.CategoricalDtype) else {}
         if name in missing:
             column = _without(column, _as_list(missing[name], labels), bool(labels))
@@ -86,8 +87,7 @@ def _merged(column: pd.Series, groups: Mapping[Any, Any], labels: Mapping[Any, s
         left = [present[k] for k in np.flatnonzero(place < 0)]
         raise DataError(
             f"{column.name!r} holds {listed(left)}, which no new level "
-            f"takes.{nearest(left[0], olds)} "
-            "Give each a level, or list it under missing=."
+            f"takes.{nearest(left[0], olds)} Give each a level, or list it under missing=."
         )
     codes = np.array([*(pairs[k][1] for k in place), -1])[positions]
     return pd.Series(pd.Categorical.from_codes(codes, list(groups), ordered=True), column.index)

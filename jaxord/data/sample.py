@@ -96,8 +96,8 @@ class Sample:
         """All the rows used, which `purpose` needs at once."""
         if self.positions is not None:
             raise DataError(
-                f"{purpose} needs all rows in memory, and this fit streamed or sharded them. "
-                "Fit a sample of the rows as a data frame."
+                f"{purpose} needs all rows in memory, and this fit streamed or sharded them. Fit "
+                "a sample of the rows as a data frame."
             )
         return self.frame
 
@@ -130,7 +130,8 @@ def draw_sample(
     scan, first = own, 0
     if peers is not None:
         scans = exchange(own, peers[1])
-        scan, first = join(scans), sum(len(other.carried) for other in scans[: peers[0]])
+        scan = join(scans)
+        first = sum(len(other.carried) for other in scans[: peers[0]])
     lost = dict(
         zip(
             scan.lost,
@@ -193,7 +194,7 @@ def draw_sample(
 
 def refuse_empty(kept: int, rows: int, outside: int, missing: dict[str, int]) -> None:
     if not kept:
-        causes = [f"{outside:,} are outside the subset"] * bool(outside)
+        causes = [f"{outside:,} are outside the subset"] if outside else []
         causes += [f"{count:,} lack {listed([name])}" for name, count in missing.items()]
         cause = "; ".join(causes) or "none has positive weight"
         raise DataError(

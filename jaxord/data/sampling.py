@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jaxord.data.source import is_numeric
-from jaxord.data.survey import SurveyDesign, names
+from jaxord.data.source import as_list, is_numeric
+from jaxord.data.survey import SurveyDesign
 from jaxord.data.values import native
 from jaxord.errors import DataError
 
@@ -101,7 +101,8 @@ def side_by_side(one: Pieces, other: Pieces) -> Iterator[tuple[slice, np.ndarray
 def _stage_variance(stage: Stage, totals: np.ndarray, squares: np.ndarray) -> np.ndarray:
     if stage.cluster is not None:
         squares = (totals.T * stage.factor[stage.stratum]) @ totals
-        by_cluster, totals = totals, np.zeros((len(stage.size), totals.shape[1]))
+        by_cluster = totals
+        totals = np.zeros((len(stage.size), totals.shape[1]))
         add_by_group(totals, stage.stratum, by_cluster)
     return np.asarray(squares - (totals.T * (stage.centred * stage.factor / stage.size)) @ totals)
 
@@ -137,14 +138,13 @@ def by_design(design: SurveyDesign, frame: pd.DataFrame, used: np.ndarray) -> Sa
     if design.replicate_weights is not None:
         return _replicated(design, frame[used], weights[used].mean())
     described = np.ones(len(frame), bool)
-    for name in names(design.strata) + names(design.psu) + names(design.fpc):
+    for name in as_list(design.strata) + as_list(design.psu) + as_list(design.fpc):
         absent = frame[name].isna().to_numpy()
         if (lost := absent & (weights > 0)).any():
             raise DataError(
                 f"The design column {name!r} is missing in {lost.sum():,} rows with positive "
-                "weight "
-                f"(first at row {int(np.argmax(lost)) + 1}). Fill it in, or set their weights to "
-                "zero."
+                f"weight (first at row {int(np.argmax(lost)) + 1}). Fill it in, or set their "
+                "weights to zero."
             )
         described &= ~absent
     stages = _stages(design, frame[described], used[described])
@@ -167,13 +167,18 @@ def _nested(outer: np.ndarray, frame: pd.DataFrame, columns: list[str], stage: i
 
 
 def _stages(design: SurveyDesign, frame: pd.DataFrame, used: np.ndarray) -> tuple[Stage, ...]:
-    strata, psus, fpcs = names(design.strata), names(design.psu), names(design.fpc)
-    parent, reach, stages = np.zeros(len(frame), np.int64), np.ones(len(frame)), []
+    strata = as_list(design.strata)
+    psus = as_list(design.psu)
+    fpcs = as_list(design.fpc)
+    parent = np.zeros(len(frame), np.int64)
+    reach = np.ones(len(frame))
+    stages = []
     # A stage adds variance only so far as the ones above it were drawn without replacement.
     for depth in range(max(1, min(len(psus), len(fpcs) + 1))):
         stratum = _nested(parent, frame, strata, depth)
         parent = _nested(stratum, frame, psus, depth) if psus else np.arange(len(frame))
-        of_cluster, example = np.empty(parent.max() + 1, int), np.empty(stratum.max() + 1, int)
+        of_cluster = np.empty(parent.max() + 1, int)
+        example = np.empty(stratum.max() + 1, int)
         of_cluster[parent], example[stratum] = stratum, np.arange(len(frame))
         size = np.bincount(of_cluster)
         sampled = np.zeros(len(size))
@@ -235,15 +240,16 @@ def _replicated(design: SurveyDesign, frame: pd.DataFrame, mean_weight: float) -
     columns = design.replicate_columns(list(frame))
     if text := [name for name, dtype in frame[columns].dtypes.items() if dtype.kind not in "biuf"]:
         raise DataError(f"The replicate weight {text[0]!r} must hold numbers.")
-    replicates, count = frame[columns].to_numpy(float).T / mean_weight, len(columns)
+    replicates = frame[columns].to_numpy(float).T / mean_weight
+    count = len(columns)
     if (bad := ~(np.isfinite(replicates) & (replicates >= 0)).all(1)).any():
         raise DataError(
             f"The replicate weight {columns[np.argmax(bad)]!r} has missing or negative values."
         )
     if not 0.2 < replicates.mean() < 5:
         raise DataError(
-            f"The replicate weights average {replicates.mean():.3g} times {design.weights!r}. They "
-            "must be whole weights: if they are multipliers, multiply them by it first."
+            f"The replicate weights average {replicates.mean():.3g} times {design.weights!r}. "
+            "They must be whole weights: if they are multipliers, multiply them by it first."
         )
     usual = {
         "brr": 1 / count,

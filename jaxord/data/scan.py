@@ -5,12 +5,13 @@ per row, and a small *witness*: rows that between them show every level and ever
 """
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jaxord import progress
 from jaxord.data.factors import MOST_FACTOR_LEVELS, is_categorical
 from jaxord.data.formula import Expression
 from jaxord.data.request import Request
@@ -39,6 +40,15 @@ class Scan(NamedTuple):
 
 
 def scan_source(source: Source, request: Request) -> Scan:
+    with progress.task("Reading", source.row_count()) as advance:
+        pieces = []
+        for piece in _scan_pieces(source, request):
+            pieces.append(piece)
+            advance(len(piece.everyone))
+    return join(pieces)
+
+
+def _scan_pieces(source: Source, request: Request) -> Iterator[Scan]:
     subset = Subset(request.subset, source)
     design = request.design.columns(source.columns) if request.design else []
     whole = not (source.streamed or source.sharded)
@@ -46,7 +56,7 @@ def scan_source(source: Source, request: Request) -> Scan:
     stride = 1 if whole else max(1, source.row_count() // WITNESS_ROWS) | 1
     weights = {request.weights: bool(request.freq_weights)} if request.weights else {}
     names = outside_names(request.outcome, request.context, source.columns)
-    pieces, start = [], 0
+    start = 0
     for frame in source.frames([*request.needed, *subset.variables, *design]):
         found = screen(frame, subset.inside(frame, start), request.needed, weights)
         rows = frame if found.keep.all() else frame.loc[found.keep, request.needed]
@@ -60,7 +70,7 @@ def scan_source(source: Source, request: Request) -> Scan:
                 f"The outcome {request.outcome.label} is undefined in {(codes < 0).sum():,} rows."
             )
         lost = {**found.missing, OUTSIDE: found.outside, WEIGHTLESS: found.weightless}
-        pieces.append(
+        yield (
             Scan(
                 _frame({USED: found.keep}, frame, design),
                 _frame({CODE: codes.astype(np.int32)}, rows, carried),
@@ -70,7 +80,6 @@ def scan_source(source: Source, request: Request) -> Scan:
             )
         )
         start += len(frame)
-    return join(pieces)
 
 
 def _frame(first: dict[str, np.ndarray], frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -32,8 +32,8 @@ class Subset:
             }
             for name in sorted(self.expression.other_names() - called):
                 raise DataError(
-                    f"There is no column {name!r} (subset).{nearest(name, source.columns)} "
-                    "Text values need quotes."
+                    f"There is no column {name!r} (subset).{nearest(name, source.columns)} Text "
+                    "values need quotes."
                 )
         elif given is not None:
             index = getattr(source.data, "index", None)
@@ -141,8 +141,10 @@ def _checked_weights(column: pd.Series, keep: np.ndarray, counts: bool) -> np.nd
         faults["fractional"] = weights != np.round(weights)
     for fault, rows in faults.items():
         if (rows := rows & keep).any():
-            other = " For survey weights, use sampling_weights= or design=." * (
-                fault == "fractional"
+            other = (
+                " For survey weights, use sampling_weights= or design=."
+                if fault == "fractional"
+                else ""
             )
             raise DataError(
                 f"The weights {column.name!r} are {fault} in {rows.sum():,} rows, such as "

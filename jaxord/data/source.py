@@ -123,6 +123,11 @@ def nearest(name: str, known: Iterable[Any]) -> str:
     return f" Did you mean {folded[close[0]]!r}?" if close else ""
 
 
+def as_list(given: str | Iterable[str] | None) -> list[str]:
+    """An option that takes one name or several."""
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
 def listed(values: Iterable[Any], most: int = 12) -> str:
     values = list(values)
     more = f" and {len(values) - most:,} more" if len(values) > most else ""

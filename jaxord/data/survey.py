@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxord.data.source import listed
+from jaxord.data.source import as_list, listed
 from jaxord.errors import DataError
 
 METHODS = ("brr", "fay", "jk1", "jkn", "sdr", "bootstrap")
@@ -64,9 +64,9 @@ class SurveyDesign:
             'method="jkn" needs replicate_scales, (n − 1)/n for the n PSUs of each replicate\'s '
             "stratum.": self.method == "jkn" and self.replicate_scales is None,
             "strata and fpc may list at most as many stages as psu does.": max(
-                len(names(self.strata)), len(names(self.fpc))
+                len(as_list(self.strata)), len(as_list(self.fpc))
             )
-            > max(1, len(names(self.psu))),
+            > max(1, len(as_list(self.psu))),
         }
         for message, found in faults.items():
             if found:
@@ -74,7 +74,7 @@ class SurveyDesign:
 
     def replicate_columns(self, columns: Sequence[str]) -> list[str]:
         if not isinstance(prefix := self.replicate_weights, str):
-            return names(prefix)
+            return as_list(prefix)
         found = [c for c in columns if c.startswith(prefix) and c[len(prefix) :].isdigit()]
         if len(found) < 2:
             raise DataError(
@@ -85,10 +85,6 @@ class SurveyDesign:
     def columns(self, available: Sequence[str]) -> list[str]:
         """Every column that the design reads."""
         layers = [self.weights, self.strata, self.psu, self.fpc]
-        return [name for layer in layers for name in names(layer)] + self.replicate_columns(
+        return [name for layer in layers for name in as_list(layer)] + self.replicate_columns(
             available
         )
-
-
-def names(given: Names) -> list[str]:
-    return [] if given is None else [given] if isinstance(given, str) else list(given)

@@ -46,6 +46,14 @@ def distinct(column: Any) -> tuple[np.ndarray, list[Any]]:
     return position[codes], [native(value) for value in values[order].tolist()]
 
 
+def places_within(group: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
+    """Each row's place among its group's rows, from 0. `order` sorts the rows, groups first."""
+    order = np.argsort(group, kind="stable") if order is None else order
+    sizes, places = np.bincount(group), np.empty(len(group), np.intp)
+    places[order] = np.arange(len(group)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return places
+
+
 def as_numbers(values: Any) -> np.ndarray:
     """Each value as a float, or NaN if it does not spell one."""
     values = np.asarray(values)

@@ -22,6 +22,11 @@ class Variable:
     high: float = 0.0
     codes: tuple[int, ...] = ()
 
+    @property
+    def groups(self) -> tuple[Any, ...]:
+        """Its values, if it divides the rows into groups: a factor, or a number with two values."""
+        return self.levels or (self.codes if len(self.codes) == 2 else ())
+
 
 def describe_variable(column: pd.Series, label: str, levels: tuple[Any, ...] | None) -> Variable:
     """`levels` are given if the formula treats the column itself as a factor."""
@@ -46,8 +51,7 @@ def doubtful_codes(variables: Iterable[Variable]) -> list[str]:
     """A warning for each number that seems to hold codes for a missing answer."""
     return [
         f"{one.name!r} takes the values {listed(one.codes or one.levels or (), 20)}, of which "
-        f"{listed(codes)} may "
-        "stand for a missing answer. If so, use jo.recode(data, "
+        f"{listed(codes)} may stand for a missing answer. If so, use jo.recode(data, "
         f"missing={{{one.name!r}: {codes}}})."
         for one in variables
         if (codes := suspect_codes(one.codes or one.levels or ()))

@@ -185,10 +185,8 @@ def _each_block(
     blocks: Array,
 ) -> Array:
     def block(i: Array) -> Array:
-        function, zero = (
-            _moved(static, params, directions, shared, data, i),
-            np.zeros(len(directions)),
-        )
+        function = _moved(static, params, directions, shared, data, i)
+        zero = np.zeros(len(directions))
         return jax.jacfwd(function)(zero) if static[1] else function(zero)
 
     block = jax.jit(block)

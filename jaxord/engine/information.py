@@ -133,7 +133,8 @@ class Bordered(Batched):
         from scipy.linalg.lapack import dpttrf
 
         diagonal, beside = self.diagonal[0], self.beside[0]
-        forward, backward = dpttrf(diagonal, beside)[0], dpttrf(diagonal[::-1], beside[::-1])[0]
+        forward = dpttrf(diagonal, beside)[0]
+        backward = dpttrf(diagonal[::-1], beside[::-1])[0]
         return np.asarray(1 / (forward + backward[::-1] - diagonal))
 
     def dense(self) -> np.ndarray:

@@ -66,7 +66,8 @@ def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None
     `start` may stack several choices on a leading axis. Each member takes the first at which its
     objective is defined.
     """
-    rules, (first, *fallbacks) = rules or Rules(), start.reshape(-1, *start.shape[-2:])
+    rules = rules or Rules()
+    first, *fallbacks = start.reshape(-1, *start.shape[-2:])
     count = len(first)
     everyone = np.arange(count)
     with progress.task("Newton steps") as advance, np.errstate(all="ignore"):
@@ -128,7 +129,8 @@ def _plan(state: Solution, search: _Search, members: np.ndarray, rules: Rules) -
     gradient = state.gradient[members]
     solved, definite = state.information.take(members).solve(gradient[:, :, None])
     step = solved[:, :, 0]
-    size, gain = _length(step, state.params[members]), (step * gradient).sum(1)
+    size = _length(step, state.params[members])
+    gain = (step * gradient).sum(1)
     magnitude = np.abs(state.value[members])
     # With nearly collinear columns, rounding alone keeps the step above the tolerance.
     short = (size < rules.tolerance) | ((size < 1e-4) & (gain < 1e-20 * magnitude))
@@ -155,7 +157,8 @@ def _try_steps(
     found = objective(trial, members, 2)
     slack = np.log(100) if rules.scoring else 1e-13 * (np.abs(before) + 1)
     better = _finite(found) & (found.value >= before - slack)
-    moved, refused = state.move(members, trial, found, better), members[~better]
+    moved = state.move(members, trial, found, better)
+    refused = members[~better]
     state.iterations[moved] += 1
     search.fraction[refused] /= 2
     stuck = refused[~(size[~better] > 1e-11)]

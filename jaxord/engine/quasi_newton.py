@@ -37,7 +37,8 @@ def approach(
         return float(value[0]), gradient[0] @ whiten
 
     point = np.zeros(len(start))
-    (value, gradient), state = evaluate(point), _first_state(device, None, point)
+    value, gradient = evaluate(point)
+    state = _first_state(device, None, point)
     with progress.task("L-BFGS steps") as advance, np.errstate(all="ignore"):
         for count in range(_MOST_STEPS):
             descent, state = _direction(device, None, -gradient, state, point)

@@ -81,7 +81,6 @@ def describe_dropped(coding: Coding, kept: dict[str, tuple[int, ...]]) -> tuple[
         return coding, []
     note = (
         f"Dropped {listed(dict.fromkeys(dropped), 20)}: constant, empty, or a combination of "
-        "earlier "
-        "columns. Remove the term or merge levels to avoid this."
+        "earlier columns. Remove the term or merge levels to avoid this."
     )
     return coding.keeping(kept), [note]

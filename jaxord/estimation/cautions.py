@@ -25,8 +25,7 @@ def crossing_note(problem: Problem, full: np.ndarray) -> list[str]:
     count = int(rows.sum(_count_crossing, full[None], len(problem.model.levels))[0])
     note = (
         f"The cumulative curves cross for {count:,} of the rows, whose predictions are therefore "
-        "NaN. "
-        "Free fewer terms, or use an adjacent-category or continuation-ratio model."
+        "NaN. Free fewer terms, or use an adjacent-category or continuation-ratio model."
     )
     return [note] if count else []
 
@@ -36,8 +35,8 @@ def boundary_notes(model: Model, params: np.ndarray) -> list[str]:
     for k in model.layout.where(kind="nest") if model.spec.choice else ():
         if not 0 < params[k] <= 1:
             notes.append(
-                f"{model.layout.labels[k]} is {params[k]:.3g}, outside (0, 1], so the model is not "
-                "consistent with utility maximisation everywhere. Try other nests."
+                f"{model.layout.labels[k]} is {params[k]:.3g}, outside (0, 1], so the model is "
+                "not consistent with utility maximisation everywhere. Try other nests."
             )
     if model.spec.points and params[-1] < ZERO_SD:
         notes.append(

@@ -1,7 +1,8 @@
 """Pose a choice model: pack its cases into blocks, and find where to start."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from jaxord.data.cases import Cases, constant_within, unit_sampling
 from jaxord.data.coding import Coding
 from jaxord.data.factors import Values
 from jaxord.data.sample import Sample
+from jaxord.data.values import places_within
 from jaxord.engine.devices import Placement
 from jaxord.engine.groups import GroupChunk, GroupLikelihood, group_chunks
 from jaxord.engine.newton import Rules, maximise
@@ -74,48 +76,59 @@ def identified(coding: Coding, rows: LongRows) -> tuple[Coding, list[str]]:
 
 def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -> list[GroupChunk]:
     """Blocks of whole units. `unit` gives each case's, numbered from the shortest panel."""
-    spec, width = model.spec.choice, model.layout.rows.slots[0].width
+    spec, columns = model.spec.choice, model.layout.columns[0]
     assert spec is not None
-    lengths, order = np.bincount(unit), np.argsort(unit, kind="stable")
-    task = np.empty(len(unit), int)
-    task[order] = np.arange(len(unit)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    shifts = np.random.default_rng(spec.seed).integers(
-        0, 2**32, (len(lengths), len(spec.random)), np.uint32
-    )
-    places, stop = int(rows.cases.place.max()) + 1, len(lengths)
-    chunks: list[GroupChunk] = []
-    columns, count = model.layout.columns[0], len(spec.random)
-    x, row_unit = rows.x if columns is None else rows.x[columns], unit[rows.cases.case]
-    while stop:  # panels at least half as long as the longest share its padding
+    x = rows.x if columns is None else rows.x[columns]
+    lengths, task, row_unit = np.bincount(unit), places_within(unit), unit[rows.cases.case]
+    places, rng = int(rows.cases.place.max()) + 1, np.random.default_rng(spec.seed)
+    shifts = rng.integers(0, 2**32, (len(lengths), len(spec.random)), np.uint32)
+    chunks = []
+    for start, stop in _similar_lengths(lengths):
         tasks = int(lengths[stop - 1])
-        start = int(np.searchsorted(lengths, tasks // 2, "right"))
-        values = places * tasks * min(max(spec.draws, 1), DRAWS_AT_ONCE)
-        budget = _BLOCK_VALUES * (1 if placement.on_cpu else 256)
-        size = 1 << min(
-            max(budget // values, 1).bit_length() - 1, max((stop - start - 1).bit_length(), 7)
+        per_unit = places * tasks * min(max(spec.draws, 1), DRAWS_AT_ONCE)
+        size = _units_per_block(per_unit, stop - start, placement)
+        data = _empty_blocks(
+            model.layout.rows.slots[0].width, (places, tasks, size), shifts[start:stop]
         )
-        blocks = -(-(stop - start) // size)
         own = (
             slice(None) if stop - start == len(lengths) else (row_unit >= start) & (row_unit < stop)
         )
         block, within = np.divmod(row_unit[own] - start, size)
         inner = (rows.cases.place[own] * tasks + task[rows.cases.case[own]]) * size + within
-        shape = (places, tasks, size)
-        data = Block(
-            np.zeros((blocks, width, *shape)),
-            np.full((blocks, *shape), -1, np.int32),
-            np.zeros((blocks, *shape), bool),
-            np.resize(shifts[start:stop], (blocks, size, count)).swapaxes(1, 2),
-            np.zeros((blocks, count, size)),
-            np.broadcast_to(np.eye(count)[..., None], (blocks, count, count, size)),
-        )
+        blocks, width = data.x.shape[:2]
         data.x.reshape(blocks, width, -1)[block, : len(x), inner] = x[:, own].T
         data.alternative.reshape(blocks, -1)[block, inner] = rows.alternative[own]
         data.chosen.reshape(blocks, -1)[block, inner] = rows.chosen[own]
         units = np.arange(start, start + blocks * size).reshape(blocks, size)
-        chunks = group_chunks(data, np.where(units < stop, units, -1), placement) + chunks
-        stop = start
+        chunks += group_chunks(data, np.where(units < stop, units, -1), placement)
     return chunks
+
+
+def _similar_lengths(lengths: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Runs of sorted panels that share padding, each over half as long as the run's longest."""
+    edges = [len(lengths)]
+    while edges[0]:
+        edges.insert(0, int(np.searchsorted(lengths, lengths[edges[0] - 1] // 2, "right")))
+    return pairwise(edges)
+
+
+def _units_per_block(values_per_unit: int, units: int, placement: Placement) -> int:
+    fitting = max(_BLOCK_VALUES * (1 if placement.on_cpu else 256) // values_per_unit, 1)
+    return 1 << min(fitting.bit_length() - 1, max((units - 1).bit_length(), 7))
+
+
+def _empty_blocks(width: int, shape: tuple[int, int, int], shifts: np.ndarray) -> Block:
+    """Room for the units that have these `shifts`, whose draws start as standard normal."""
+    (units, count), size = shifts.shape, shape[-1]
+    blocks = -(-units // size)
+    return Block(
+        x=np.zeros((blocks, width, *shape)),
+        alternative=np.full((blocks, *shape), -1, np.int32),
+        chosen=np.zeros((blocks, *shape), bool),
+        shift=np.resize(shifts, (blocks, size, count)).swapaxes(1, 2),
+        centre=np.zeros((blocks, count, size)),
+        root=np.broadcast_to(np.eye(count)[..., None], (blocks, count, count, size)),
+    )
 
 
 def on_cases(
@@ -230,12 +243,15 @@ def pose_choice(
 ) -> ChoiceProblem:
     spec = model.spec.choice
     assert spec is not None
-    carried, ids, unit = sample.carried, rows.cases.ids, np.arange(len(sample.y))
+    carried = sample.carried
+    ids = rows.cases.ids
+    unit = np.arange(len(sample.y))
     weights, observations = sample.weights, sample.census.nobs
     if spec.panel:
         codes, people = pd.factorize(carried[spec.panel], sort=True)
         by_length = np.argsort(np.bincount(codes), kind="stable")
-        unit, ids = np.argsort(by_length)[codes], pd.Index(people[by_length], name=spec.panel)
+        unit = np.argsort(by_length)[codes]
+        ids = pd.Index(people[by_length], name=spec.panel)
         first = np.unique(unit, return_index=True)[1]
         constant_within(carried, list(carried), unit, first, ids)
         carried, weights = carried.iloc[first], weights[first]

@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxord.data.cases import constant_within
 from jaxord.data.sample import Sample, describe_sampling
+from jaxord.data.values import places_within
 from jaxord.engine.groups import GroupLikelihood, group_chunks
 from jaxord.engine.newton import Status, maximise
 from jaxord.engine.slots import RowModel
@@ -108,19 +109,18 @@ class ClusteredProblem(Problem):
 
 def with_groups(pooled: Problem, points: int) -> ClusteredProblem:
     """`pooled`, with a random intercept for the groups that its request names."""
-    sample, model = (
-        pooled.sample,
-        replace(pooled.model, spec=replace(pooled.model.spec, points=points)),
-    )
+    sample = pooled.sample
+    model = replace(pooled.model, spec=replace(pooled.model.spec, points=points))
     (name,) = sample.request.groups
     sample.in_memory("random_intercept=")
     model.check_size()
     group, found = pd.factorize(sample.carried[name], sort=True)
-    ids, first = pd.Index(found, name=name), np.unique(group, return_index=True)[1]
+    ids = pd.Index(found, name=name)
+    first = np.unique(group, return_index=True)[1]
     if len(ids) < 3 or len(ids) == sample.census.nobs:
         raise DataError(
-            f"random_intercept={name!r} has {len(ids):,} groups in {sample.census.nobs:,} rows. It "
-            "needs at least three groups, and some with several rows."
+            f"random_intercept={name!r} has {len(ids):,} groups in {sample.census.nobs:,} rows. "
+            "It needs at least three groups, and some with several rows."
         )
     constant_within(
         sample.carried,
@@ -134,7 +134,8 @@ def with_groups(pooled: Problem, points: int) -> ClusteredProblem:
         model.layout.rows, log_prob=Bound(given_group, pooled.model.family.log_prob)
     )
     function = Bound(group_logliks, Shape(conditional, units.shape[1], points))
-    chunks, weights = group_chunks(data, units, pooled.placement), np.ones((1, len(ids)))
+    chunks = group_chunks(data, units, pooled.placement)
+    weights = np.ones((1, len(ids)))
     likelihood = GroupLikelihood(
         function, model.layout.columns, chunks, model.layout.active(), weights, pooled.placement
     )
@@ -145,24 +146,18 @@ def with_groups(pooled: Problem, points: int) -> ClusteredProblem:
 
 
 def _pack(pooled: Problem, group: np.ndarray) -> tuple[Block, np.ndarray]:
+    """Blocks of consecutive groups, as many as fit, and which group is in each of their places."""
     matrix, sample, sizes = pooled.matrices.whole, pooled.sample, np.bincount(group)
-    length = (
-        1
-        << int(
-            max(2 * sizes.max(), 256 if pooled.placement.on_cpu else min(len(group), 1 << 16)) - 1
-        ).bit_length()
-    )
-    ends, starts = np.cumsum(sizes), [0]
-    while starts[-1] < len(sizes):
-        starts.append(
-            int(np.searchsorted(ends, ends[starts[-1]] - sizes[starts[-1]] + length, "right"))
-        )
-    counts, first = np.diff(starts), np.array(starts[:-1])
+    shortest = 256 if pooled.placement.on_cpu else min(len(group), 1 << 16)
+    length = 1 << (max(2 * int(sizes.max()), shortest) - 1).bit_length()
+    ends, edges = np.cumsum(sizes), [0]
+    begins = ends - sizes
+    while edges[-1] < len(sizes):
+        edges.append(int(np.searchsorted(ends, begins[edges[-1]] + length, "right")))
+    counts, first = np.diff(edges), np.array(edges[:-1])
     places = 1 << int(counts.max() - 1).bit_length()
-    order, position = np.argsort(group, kind="stable"), np.empty(len(group), int)
-    position[order] = np.arange(len(group))
     block = np.repeat(np.arange(len(counts)), counts)[group]
-    within = position - (ends - sizes)[first][block]
+    within = begins[group] - begins[first][block] + places_within(group)
     data = Block(
         np.zeros((len(counts), matrix.width, length)),
         np.zeros((len(counts), length), np.int32),

@@ -119,6 +119,12 @@ class Estimate:
             np.eye(len(self.params)) if jacobian is None else jacobian, self.df or 1e12
         )
 
+    @property
+    def problem(self) -> Problem:
+        """The problem that was solved, for a caller that has already asked for `rows`."""
+        assert self.optimum is not None
+        return self.optimum.problem
+
     def rows(self, purpose: str) -> Optimum:
         """The optimum with its data, which `purpose` needs."""
         if self.optimum is None:
@@ -164,7 +170,6 @@ def refuse_many_levels(model: Model, purpose: str) -> None:
     if len(model.levels) > MOST_LEVELS_FOR_SCORES:
         raise DataError(
             f"{purpose} (robust, cluster and design-based errors, influence, the bootstrap) takes "
-            "an "
-            f"outcome of at most {MOST_LEVELS_FOR_SCORES:,} levels; this has "
+            f"an outcome of at most {MOST_LEVELS_FOR_SCORES:,} levels; this has "
             f"{len(model.levels):,}. Round it first."
         )

@@ -28,6 +28,6 @@ def check_family(problem: Problem) -> None:
     ):
         raise DataError(
             f"The family's probabilities sum to {np.exp(first[1][0]).sum():.6g} over the levels "
-            "at the "
-            "starting values, not to 1. log_prob must return log P(Y = y), with y counted from 0."
+            "at the starting values, not to 1. log_prob must return log P(Y = y), with y counted "
+            "from 0."
         )

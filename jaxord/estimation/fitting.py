@@ -15,7 +15,7 @@ from jaxord.data.variables import doubtful_codes
 from jaxord.engine import processes
 from jaxord.engine.devices import Placement
 from jaxord.engine.information import Bordered
-from jaxord.engine.newton import Status, maximise
+from jaxord.engine.newton import Solution, Status, maximise
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.aliasing import without_aliased
 from jaxord.estimation.cautions import boundary_notes, crossing_note
@@ -25,7 +25,7 @@ from jaxord.estimation.matrices import Matrices, sample_matrices
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem, pose_rows
 from jaxord.estimation.replicates import converged_params, solve_replicates
-from jaxord.estimation.separation import diagnose, refuse_ridge
+from jaxord.estimation.separation import Separation, diagnose, refuse_ridge
 from jaxord.estimation.starts import find_start
 
 
@@ -42,67 +42,71 @@ def prepare(
     sample, coding, values = draw_sample(source, request, peers)
     matrices = sample_matrices(sample, coding, values, placement)
     coding, notes = without_aliased(coding, matrices)
-    return (
-        sample,
-        coding,
-        matrices,
-        doubtful_codes(coding.variables[name] for name in coding.predictors()) + notes,
-    )
+    doubts = doubtful_codes(coding.variables[name] for name in coding.predictors())
+    return sample, coding, matrices, doubts + notes
 
 
 def estimate(
     problem: Problem, start: np.ndarray | None = None, notes: Sequence[str] = ()
 ) -> Estimate:
     """Solve `problem`, from the free parameters `start` if they are given and feasible."""
-    model, layout, notes = problem.model, problem.model.layout, list(notes)
-    if start is None:
-        problem, start = problem.prepared() or (problem, find_start(problem))
-    starts = np.stack([start, problem.cold_start()])
-    solution = maximise(problem.objective(), starts[:, None], problem.rules)
-    if (mirrored := model.mirrored_draws(layout.report @ solution.params[0])).any():
-        problem, positive = (
-            problem.mirrored(mirrored),
-            model.with_positive_spreads(layout.report @ solution.params[0]),
-        )
-        solution = maximise(problem.objective(), layout.free(positive)[None], problem.rules)
-    free, diverging = solution.params[0], np.zeros(len(layout.parameters), int)
-    naive: Covariance
-    if solution.status[0] != Status.CONVERGED:
-        separation = diagnose(problem, solution)
-        naive, diverging = Known(carried(separation.inverse, layout.report)), separation.signs
-        notes.append(separation.note)
-    elif isinstance(solution.information, Bordered):
-        naive = Implied(solution.information, layout.report)
-    else:
-        refuse_ridge(problem, solution)
-        naive = Known(carried(inverse(solution.information), layout.report))
-    full, loglik = layout.basis @ free + layout.fixed, float(solution.value[0])
-    if model.spec.firth or problem.ridge:
-        loglik = float(problem.likelihood(full[None], np.zeros(1, int), 2).value[0])
+    problem, solution = _solve(problem, start)
+    model, layout, free = problem.model, problem.model.layout, solution.params[0]
+    params, full = layout.report @ free, layout.basis @ free + layout.fixed
+    naive, separation = _model_covariance(problem, solution)
+    loglik = solution.value[0]
+    if model.spec.firth or problem.ridge:  # what was maximised is not the log-likelihood
+        loglik = problem.likelihood(full[None], np.zeros(1, int), 2).value[0]
+    cautions = [*crossing_note(problem, full), *boundary_notes(model, params)]
     optimum = Optimum(problem, free, naive)
-    sampling = problem.sampling
     found = Estimate(
-        model,
-        problem.sample.census,
-        layout.report @ free,
-        diverging,
-        naive,
-        sampling.description
-        if sampling
-        else f"{'expected' if model.spec.firth else 'observed'} information",
-        sampling.df if sampling else None,
-        loglik,
-        int(solution.iterations[0]),
-        float(np.abs(solution.gradient[0]).max(initial=0)),
-        str(problem.placement),
-        (*notes, *crossing_note(problem, full), *boundary_notes(model, layout.report @ free)),
-        optimum,
+        model=model,
+        census=problem.sample.census,
+        params=params,
+        diverging=separation.signs if separation else np.zeros(len(params), int),
+        covariance=naive,
+        errors="expected information" if model.spec.firth else "observed information",
+        df=None,
+        loglik=float(loglik),
+        iterations=int(solution.iterations[0]),
+        largest_gradient=float(np.abs(solution.gradient[0]).max(initial=0)),
+        device=str(problem.placement),
+        notes=(*notes, *([separation.note] if separation else []), *cautions),
+        optimum=optimum,
     )
-    if sampling is None:
+    if (sampling := problem.sampling) is None:
         return found
-    if sampling.replicates is None or diverging.any():
+    found = replace(found, errors=sampling.description, df=sampling.df)
+    if sampling.replicates is None or separation:
         return replace(found, covariance=Known(optimum.variance(optimum.influences())))
     return _with_replicate_covariance(found, optimum)
+
+
+def _solve(problem: Problem, start: np.ndarray | None) -> tuple[Problem, Solution]:
+    """The solution, with any standard deviations positive, and the problem that it solves."""
+    if start is None:
+        problem, start = problem.prepared() or (problem, find_start(problem))
+    model, layout = problem.model, problem.model.layout
+    starts = np.stack([start, problem.cold_start()])
+    solution = maximise(problem.objective(), starts[:, None], problem.rules)
+    params = layout.report @ solution.params[0]
+    if (mirrored := model.mirrored_draws(params)).any():
+        problem = problem.mirrored(mirrored)
+        positive = layout.free(model.with_positive_spreads(params))
+        solution = maximise(problem.objective(), positive[None], problem.rules)
+    return problem, solution
+
+
+def _model_covariance(problem: Problem, solution: Solution) -> tuple[Covariance, Separation | None]:
+    """The inverse of the information; under separation, over the ways that stay finite."""
+    report = problem.model.layout.report
+    if solution.status[0] != Status.CONVERGED:
+        separation = diagnose(problem, solution)
+        return Known(carried(separation.inverse, report)), separation
+    if isinstance(solution.information, Bordered):
+        return Implied(solution.information, report), None
+    refuse_ridge(problem, solution)
+    return Known(carried(inverse(solution.information), report)), None
 
 
 def _with_replicate_covariance(found: Estimate, optimum: Optimum) -> Estimate:
@@ -118,19 +122,16 @@ def _with_replicate_covariance(found: Estimate, optimum: Optimum) -> Estimate:
         lambda wave: (weights[wave.start : wave.stop], None),
         optimum,
     )
-    away = (
-        np.concatenate([converged_params(problem, solution) for _, solution in solved])
-        - found.params
-    )
+    params = np.concatenate([converged_params(problem, solution) for _, solution in solved])
+    away = params - found.params
     usable = np.isfinite(away).all(1)
     if usable.sum() < max(2, len(usable) / 2):
         raise ConvergenceError(
             f"Only {usable.sum()} of {len(usable)} replicates have an estimate; the others lose a "
             "level or are separated. Merge sparse levels or drop sparse terms."
         )
-    matrix = (
-        (away[usable].T * factors[usable]) @ away[usable] * factors.sum() / factors[usable].sum()
-    )
+    factors = factors[usable] * factors.sum() / factors[usable].sum()
+    matrix = (away[usable].T * factors) @ away[usable]
     lost = (
         f"{(~usable).sum()} of {len(usable)} replicates lost a level or were separated. They were "
         "left out and the rest scaled up, which may understate the standard errors."

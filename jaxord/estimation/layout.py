@@ -38,9 +38,7 @@ class Layout:
         declared = sorted(
             family.parameters.items(), key=lambda item: not isinstance(item[1], Thresholds)
         )
-        self._runs = [
-            run for name, one in declared for run in runs_of(name, one, family, coding, levels)
-        ]
+        self._runs = [run for name, _ in declared for run in runs_of(name, family, coding, levels)]
         self._offset_slot = _offset_slot(family) if coding.offset is not None else None
         shaped = [self._slot(name, one, len(levels)) for name, one in declared]
         self.rows = RowModel(family.log_prob, tuple(slot for slot, _ in shaped))
@@ -88,7 +86,7 @@ class Layout:
 
     def reads(self, slot: str) -> list[int]:
         """The columns that `slot` gives a coefficient, the constant first."""
-        offset = [self.coding.offset or 0] * (slot == self._offset_slot)
+        offset = [self.coding.offset or 0] if slot == self._offset_slot else []
         return list(
             dict.fromkeys([0, *(run.column for run in self._runs if run.slot == slot), *offset])
         )
@@ -158,10 +156,8 @@ class Layout:
     def _scaling(self) -> tuple[Any, Any]:
         forward, backward, start = [], [], 0
         for run in self._runs:
-            own, scale = (
-                self._own(run),
-                np.asarray(run.scales or self.coding.columns[run.column].scale),
-            )
+            own = self._own(run)
+            scale = np.asarray(run.scales or self.coding.columns[run.column].scale)
             free, start = start + np.arange(run.free), start + run.free
             if run.structure is None:
                 forward.append((own, free, 1 / scale))

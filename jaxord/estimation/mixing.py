@@ -21,7 +21,8 @@ def common_arrays(spec: ChoiceSpec, alternatives: int) -> Common:
     nest_of = np.zeros(alternatives, np.int32)
     for position, (_, members) in enumerate(spec.nests):
         nest_of[list(members)] = position
-    count, batches = len(spec.random), max(1, -(-spec.draws // DRAWS_AT_ONCE))
+    count = len(spec.random)
+    batches = max(1, -(-spec.draws // DRAWS_AT_ONCE))
     each = -(-spec.draws // batches)
     points = np.zeros((batches, count, each), np.uint32)
     if count:
@@ -40,7 +41,8 @@ def common_arrays(spec: ChoiceSpec, alternatives: int) -> Common:
 
 def settle_draws(problem: Problem, start: np.ndarray) -> tuple[Problem, np.ndarray]:
     """Climb by L-BFGS on a few draws, moving them as the estimates move, and then on all."""
-    spec, start = problem.model.spec.choice, _lognormal_start(problem, start)
+    spec = problem.model.spec.choice
+    start = _lognormal_start(problem, start)
     assert spec is not None
     for _ in range(3 if spec.panel else 1):
         problem = _concentrated(problem, start) if spec.panel else problem

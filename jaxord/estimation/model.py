@@ -58,7 +58,7 @@ class Model:
         entries = (
             self.spec.choice.spread_entries()
             if self.spec.choice
-            else [(0, 0)] * bool(self.spec.points)
+            else ([(0, 0)] if self.spec.points else [])
         )
         count = len(self.layout.parameters)
         return np.arange(count - len(entries), count), np.array(entries, int).reshape(-1, 2).T
@@ -83,9 +83,8 @@ class Model:
         if count > limit and not plain:
             raise DataError(
                 f"The outcome has {count:,} levels, and this model takes at most {limit}. Group "
-                "them "
-                "with jo.recode, or use jo.ordinal with flexible thresholds and parallel slopes, "
-                "which has no limit."
+                "them with jo.recode, or use jo.ordinal with flexible thresholds and parallel "
+                "slopes, which has no limit."
             )
         if not plain and len(self.layout.parameters) > MOST_PARAMETERS:
             raise DataError(

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxord.data.coding import Coding
-from jaxord.families.protocol import MAIN, Family, Linear, Parameters, Shared, Thresholds
+from jaxord.data.coding import CONSTANT, Coding
+from jaxord.families.protocol import MAIN, Family, Linear, Shared, Thresholds
+
+_SLOPES, _SHARED, _THRESHOLDS, _LAST = 0, 100, 200, 300
+"""The order in which parameters are reported. Other formulas' slopes follow the main one's."""
 
 
 class Parameter(NamedTuple):
@@ -46,88 +49,81 @@ def cutpoint_names(levels: Sequence[Any]) -> list[str]:
     return [f"{low}|{high}" for low, high in pairwise(map(str, levels))]
 
 
-def runs_of(
-    name: str, declared: Parameters, family: Family, coding: Coding, levels: Sequence[Any]
-) -> Iterator[Run]:
-    """A slot's runs. They are reported by rank: main slopes, other formulas', then the rest."""
-
-    def run(
-        column: int, kind: str, equations: Sequence[Any], prefix: str, rank: int, **more: Any
-    ) -> Run:
-        made = coding.columns[column]
-        if made.level is not None:
-            equations, kind = [made.level], "intercept" if made.term == "Intercept" else kind
-        parameters = [
-            Parameter(
-                prefix + ("" if level is None else f"{level}: ") + made.name,
-                kind,
-                level,
-                made.term,
-                made.name,
-                name,
-                k,
-                column,
-            )
-            for k, level in enumerate(equations)
-        ]
-        return Run(name, column, parameters, (rank, column), **more)
-
-    order = list(family.parameters).index(name)
+def runs_of(name: str, family: Family, coding: Coding, levels: Sequence[Any]) -> Iterator[Run]:
+    """The runs of the slot called `name`."""
+    declared, order = family.parameters[name], list(family.parameters).index(name)
     if isinstance(declared, Shared):
-        owners = (
-            [levels[k] for k in declared.levels]
-            if declared.levels
-            else [None] * len(declared.names)
-        )
-        parameters = [
-            Parameter(
-                term if level is None else f"{level}: {term}",
-                declared.kind,
-                level,
-                None,
-                term,
-                name,
-                k,
-                0,
-            )
-            for k, (term, level) in enumerate(zip(declared.names, owners, strict=True))
-        ]
-        yield Run(
-            name,
-            0,
-            parameters,
-            (300 if declared.kind == "sd" else 100 + order, 0),
-            scales=declared.scales,
+        yield _shared_run(
+            name, declared, levels, _LAST if declared.kind == "sd" else _SHARED + order
         )
     elif isinstance(declared, Thresholds):
-        cuts, structure = (
-            cutpoint_names(levels),
-            threshold_structure(declared.structure, len(levels) - 1),
-        )
-        parameters = [
-            Parameter(cut, "threshold", cut, None, cut, name, k, 0) for k, cut in enumerate(cuts)
-        ]
-        yield Run(name, 0, parameters, (200, 0), structure=structure)
-        for column in coding.formulas[MAIN]:
-            if coding.columns[column].term in declared.terms:
-                yield run(column, "coefficient", cuts, "", 0, sign=-1.0, structure=structure)
+        yield from _threshold_runs(name, declared, coding, levels)
     else:
-        others = [level for k, level in enumerate(levels) if k != declared.reference]
-        equations = others if declared.per_level else [None]
-        rivals = [
+        # Only the first linear predictor of each shape goes without its name in labels.
+        alike = [
             n
             for n, d in family.parameters.items()
             if isinstance(d, Linear) and d.per_level == declared.per_level
         ]
-        prefix = "" if name == rivals[0] else f"{name}: "
-        rank = (
-            200 if declared.formula is None else order if prefix or declared.formula != MAIN else 0
+        prefix = "" if name == alike[0] else f"{name}: "
+        rank = order if prefix or declared.formula != MAIN else _SLOPES
+        yield from _linear_runs(
+            name, declared, coding, levels, prefix, rank if declared.formula else _THRESHOLDS
         )
-        if declared.intercept:
-            yield run(0, "intercept", equations, prefix, rank)
-        for column in coding.formulas[declared.formula] if declared.formula else ():
-            if coding.columns[column].term not in declared.without:
-                yield run(column, declared.kind, equations, prefix, rank)
+
+
+def _label(level: Any, term: str) -> str:
+    return term if level is None else f"{level}: {term}"
+
+
+def _of_column(
+    slot: str, coding: Coding, column: int, kind: str, equations: Sequence[Any], prefix: str = ""
+) -> list[Parameter]:
+    made = coding.columns[column]
+    equations = equations if made.level is None else [made.level]
+    kind = "intercept" if made.term == CONSTANT.term else kind
+    labels = [prefix + _label(level, made.name) for level in equations]
+    return [
+        Parameter(labels[k], kind, level, made.term, made.name, slot, k, column)
+        for k, level in enumerate(equations)
+    ]
+
+
+def _shared_run(name: str, declared: Shared, levels: Sequence[Any], rank: int) -> Run:
+    parameters = []
+    for k, term in enumerate(declared.names):
+        level = levels[declared.levels[k]] if declared.levels else None
+        parameters.append(
+            Parameter(_label(level, term), declared.kind, level, None, term, name, k, 0)
+        )
+    return Run(name, 0, parameters, (rank, 0), scales=declared.scales)
+
+
+def _threshold_runs(
+    name: str, declared: Thresholds, coding: Coding, levels: Sequence[Any]
+) -> Iterator[Run]:
+    cuts = cutpoint_names(levels)
+    structure = threshold_structure(declared.structure, len(cuts))
+    own = [Parameter(cut, "threshold", cut, None, cut, name, k, 0) for k, cut in enumerate(cuts)]
+    yield Run(name, 0, own, (_THRESHOLDS, 0), structure=structure)
+    for column in coding.formulas[MAIN]:
+        if coding.columns[column].term in declared.terms:
+            slopes = _of_column(name, coding, column, "coefficient", cuts)
+            yield Run(name, column, slopes, (_SLOPES, column), sign=-1.0, structure=structure)
+
+
+def _linear_runs(
+    name: str, declared: Linear, coding: Coding, levels: Sequence[Any], prefix: str, rank: int
+) -> Iterator[Run]:
+    equations = [None]
+    if declared.per_level:
+        equations = [level for k, level in enumerate(levels) if k != declared.reference]
+    columns = [0] if declared.intercept else []
+    columns += coding.formulas[declared.formula] if declared.formula else ()
+    for column in columns:
+        if coding.columns[column].term not in declared.without:
+            parameters = _of_column(name, coding, column, declared.kind, equations, prefix)
+            yield Run(name, column, parameters, (rank, column))
 
 
 def threshold_structure(name: str, count: int) -> np.ndarray | None:

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxord.engine.newton import Rules, Solution, Status, maximise
+from jaxord.engine.newton import Rules, Status, maximise
 from jaxord.engine.objectives import holding
-from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.estimate import Estimate, Optimum
 from jaxord.estimation.fitting import estimate as solve
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.replicates import WAVE_VALUES
 from jaxord.estimation.starts import carried_over
 
+Constraint = tuple[np.ndarray, np.ndarray]
 _VALUE_ONLY = Rules(tolerance=1e-3, gain=1e-4)
 """Enough where only the maximum is wanted, since the last step's gain is added to it."""
 
@@ -29,10 +31,8 @@ def refit(found: Estimate, purpose: str, **changes: Any) -> Estimate:
     """`variant`, solved."""
     problem = variant(found, purpose, **changes)
     near = problem.model.spec.name == found.model.spec.name and not found.diverging.any()
-    return solve(
-        problem,
-        carried_over(found.params, found.model.layout, problem.model.layout) if near else None,
-    )
+    start = carried_over(found.params, found.model.layout, problem.model.layout) if near else None
+    return solve(problem, start)
 
 
 def orthonormal_rows(matrix: np.ndarray) -> np.ndarray:
@@ -44,39 +44,54 @@ def orthonormal_rows(matrix: np.ndarray) -> np.ndarray:
     return np.asarray(vectors[values > 1e-10])
 
 
+class Held(NamedTuple):
+    """Each constrained refit's maximum, which is NaN if it failed, and its free parameters."""
+
+    value: np.ndarray
+    params: np.ndarray
+
+
 def hold(
-    found: Estimate,
-    purpose: str,
-    constraints: Sequence[tuple[np.ndarray, np.ndarray]],
-    near: np.ndarray | None = None,
-) -> Solution:
-    """One batch of refits, each under a constraint (L, c) that L @ reported = c.
+    found: Estimate, purpose: str, constraints: Sequence[Constraint], near: np.ndarray | None = None
+) -> Held:
+    """A batch of refits, each under a constraint (L, c) that L @ reported = c.
 
     Each starts where a quadratic likelihood would peak, seen from the optimum or from its row of
-    `near`. A member that fails has the value NaN.
+    `near`.
     """
-    optimum, layout = found.rows(purpose), found.model.layout
-    problem, cold = optimum.problem, optimum.problem.cold_start()
-    directions = np.zeros(
-        (len(constraints), max(len(rows) for rows, _ in constraints), layout.size)
-    )
-    starts = np.empty((2, len(constraints), layout.size))
+    optimum = found.rows(purpose)
+    near = np.repeat(optimum.free[None], len(constraints), axis=0) if near is None else near
+    size = len(found.model.layout.fixed)
+    length = max(1, WAVE_VALUES // (size * (64 if found.model.has_many_levels else size)))
+    waves = [slice(first, first + length) for first in range(0, len(constraints), length)]
+    solved = [_hold_wave(found, optimum, constraints[wave], near[wave]) for wave in waves]
+    return Held(*map(np.concatenate, zip(*solved, strict=True)))
+
+
+def _hold_wave(
+    found: Estimate, optimum: Optimum, constraints: Sequence[Constraint], near: np.ndarray
+) -> Held:
+    problem, layout = optimum.problem, found.model.layout
+    most = max(len(rows) for rows, _ in constraints)
+    directions = np.zeros((len(constraints), most, layout.size))
+    warm, cold = np.empty((2, len(constraints), layout.size))
     for k, (rows, target) in enumerate(constraints):
         on_free = rows @ layout.report
         basis = orthonormal_rows(on_free)
         directions[k, : len(basis)] = basis
-        origin = optimum.free if near is None else near[k]
-        pull = layout.free(optimum.naive.times(rows.T).T).T
-        for choice, (point, along) in enumerate([(origin, pull), (cold, basis.T)]):
-            lengths = np.linalg.norm(on_free, axis=1)[:, None]
-            gap = (target - on_free @ point)[:, None] / lengths
-            unit = np.linalg.norm(along, axis=0) + 1e-300
-            starts[choice, k] = (
-                point
-                + along / unit @ np.linalg.lstsq(on_free @ (along / unit) / lengths, gap)[0][:, 0]
-            )
-    if found.diverging.any():  # the quadratic says nothing about a parameter at infinity
-        starts = starts[1:]
+        cheapest = layout.free(optimum.naive.times(rows.T).T).T
+        warm[k] = _onto(on_free, target, near[k], cheapest)
+        cold[k] = _onto(on_free, target, problem.cold_start(), basis.T)
+    # The quadratic says nothing about a parameter at infinity.
+    starts = cold if found.diverging.any() else np.stack([warm, cold])
     solution = maximise(holding(problem.objective(), directions), starts, _VALUE_ONLY)
-    solution.value[~np.isin(solution.status, (Status.CONVERGED, Status.FLAT))] = np.nan
-    return solution
+    solved = np.isin(solution.status, (Status.CONVERGED, Status.FLAT))
+    return Held(np.where(solved, solution.value, np.nan), solution.params)
+
+
+def _onto(rows: np.ndarray, target: np.ndarray, point: np.ndarray, ways: np.ndarray) -> np.ndarray:
+    """`point`, moved along the columns of `ways` until `rows @ point = target`."""
+    ways = ways / (np.linalg.norm(ways, axis=0) + 1e-300)
+    lengths = np.linalg.norm(rows, axis=1)
+    amounts = np.linalg.lstsq(rows @ ways / lengths[:, None], (target - rows @ point) / lengths)[0]
+    return np.asarray(point + ways @ amounts)

@@ -19,7 +19,8 @@ Variation = Callable[[range], tuple[np.ndarray | None, np.ndarray | None]]
 
 def waves(problem: Problem, members: range) -> Iterator[range]:
     """`members` in runs that fit memory, whatever their number."""
-    units, size = problem.likelihood.weights.shape[1], len(problem.model.layout.fixed)
+    units = problem.likelihood.weights.shape[1]
+    size = len(problem.model.layout.fixed)
     budget = WAVE_VALUES * (1 if problem.placement.on_cpu else 16)
     length = max(1, budget // max(units, 4 * size * size))
     length = length // 64 * 64 or length

@@ -42,12 +42,15 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
     layout, free, status = problem.model.layout, solution.params[0], solution.status[0]
     if status == Status.UNDEFINED:
         raise ConvergenceError(
-            "The log-likelihood or its gradient is not finite at the starting values. For your own "
-            "family, check log_prob there or give start=; otherwise look for an extreme offset."
+            "The log-likelihood or its gradient is not finite at the starting values. For your "
+            "own family, check log_prob there or give start=; otherwise look for an extreme "
+            "offset."
         )
     objective, cold = problem.objective(), problem.cold_start()
     at_cold = objective(cold[None], _ONE, 2)
-    if not problem.model.spec.firth and solution.value[0] > 1e-6 * at_cold.value[0]:
+    if problem.model.spec.firth or solution.value[0] > 1e-6:  # above 0 only where curves cross
+        raise _unconverged(problem, solution)
+    if solution.value[0] > 1e-6 * at_cold.value[0]:
         raise ConvergenceError(
             "Complete separation: the predictors give the outcome exactly, so no estimate is "
             f"finite. {_remedy(problem)}"
@@ -68,8 +71,7 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
     heading = layout.report @ travelled
     note = (
         f"Quasi-separation: the likelihood keeps rising as {labels} go to infinity, so they have "
-        "no "
-        f"standard errors. The other estimates, and predictions, stand. {_remedy(problem)}"
+        f"no standard errors. The other estimates, and predictions, stand. {_remedy(problem)}"
     )
     inverse = (directions[:, ~flat] / ratios[~flat]) @ directions[:, ~flat].T
     return Separation(np.where(involved, np.where(heading < 0, -1, 1), 0), inverse, note)
@@ -139,8 +141,8 @@ def _unconverged(problem: Problem, solution: Solution) -> ConvergenceError:
         int(np.argmax(np.abs(layout.report @ np.eye(1, layout.size, int(np.argmax(moved)))[0])))
     ]
     cause = (
-        "Cumulative curves that cross, in a group that lacks a level, often cause this: free fewer "
-        "terms, or merge sparse levels."
+        "Cumulative curves that cross, in a group that lacks a level, often cause this: free "
+        "fewer terms, or merge sparse levels."
         if problem.model.may_cross
         else f"The data may be too sparse to estimate it. {_remedy(problem)}"
     )

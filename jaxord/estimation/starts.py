@@ -68,7 +68,9 @@ def _from_centred(problem: Problem) -> np.ndarray:
 
 def _stereotype_starts(problem: Problem) -> np.ndarray:
     """Rank-one approximations to the multinomial fit, and evenly spaced scores."""
-    model, shares, cold = problem.model, problem.shares, problem.cold_start()
+    model = problem.model
+    shares = problem.shares
+    cold = problem.cold_start()
     count, slot = len(shares), model.layout.free_slots
     if count == 2:
         return cold[None]

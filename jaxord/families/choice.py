@@ -216,10 +216,8 @@ def choice(spec: ChoiceSpec, alternatives: int) -> Family:
     name, equation = "conditional logit", "P(j) ∝ exp(xj·β)"
     if nests := [f"lambda({nest})" for nest, members in spec.nests if len(members) > 1]:
         parameters["nest"] = Shared(nests, [1.0] * len(nests), kind="nest")
-        name, equation = (
-            "nested logit",
-            "P(j) ∝ exp(xj·β/λm) (Σk in m exp(xk·β/λm))^(λm − 1), for j in nest m",
-        )
+        name = "nested logit"
+        equation = "P(j) ∝ exp(xj·β/λm) (Σk in m exp(xk·β/λm))^(λm − 1), for j in nest m"
     if spec.random:
         entries, random = spec.spread_entries(), spec.random
         names = [

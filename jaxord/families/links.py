@@ -77,7 +77,8 @@ _SERIES_BEYOND = 25.0
 def _log_normal_cdf(x: Array) -> Array:
     """log Φ(x). It takes one logarithm, where `jax.scipy.special.log_ndtr` takes several."""
     far = x < -_SERIES_BEYOND
-    near, tail = jnp.where(far, 0, jnp.minimum(x, 40)), jnp.where(far, -x, _SERIES_BEYOND)
+    near = jnp.where(far, 0, jnp.minimum(x, 40))
+    tail = jnp.where(far, -x, _SERIES_BEYOND)
     r = 1 / (tail * tail)
     mills = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))
     scaled = jnp.where(

@@ -113,8 +113,8 @@ class Family:
         for name, declared in self.parameters.items():
             if not isinstance(declared, Parameters):
                 raise TypeError(
-                    f"Parameter {name!r} must be a jo.Linear, jo.Thresholds or jo.Shared, "
-                    f"not {declared!r}."
+                    f"Parameter {name!r} must be a jo.Linear, jo.Thresholds or jo.Shared, not "
+                    f"{declared!r}."
                 )
         if sum(isinstance(one, Thresholds) for one in self.parameters.values()) > 1:
             raise TypeError("A family takes at most one jo.Thresholds.")

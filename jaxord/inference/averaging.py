@@ -26,6 +26,9 @@ class Scenario:
     alternative: int | None = None
     """In a choice model, the one alternative whose attribute moves."""
 
+    def __hash__(self) -> int:
+        return hash((frozenset(self.at.items()), self.variable, self.step, self.alternative))
+
 
 @dataclass(frozen=True)
 class Totals:

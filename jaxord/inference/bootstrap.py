@@ -40,7 +40,8 @@ def bootstrap(
     strata: str | None,
     across_processes: bool,
 ) -> Estimate:
-    optimum, count = found.rows("bootstrap"), checked_count("replicates", replicates)
+    optimum = found.rows("bootstrap")
+    count = checked_count("replicates", replicates)
     problem, members = optimum.problem, range(count)
     refuse_many_levels(found.model, "The bootstrap")
     if found.diverging.any():
@@ -112,7 +113,7 @@ def _resampled(found: Estimate, seed: int, strata: str | None) -> tuple[Variatio
             raise DataError(
                 f"strata={strata!r} is missing in {(stratum < 0).sum():,} of the rows used."
             )
-    within = f" within {strata}" * (strata is not None)
+    within = f" within {strata}" if strata is not None else ""
     if sample.request.freq_weights and cluster is None:
         totals = np.bincount(stratum, weights)
         shares = (stratum == np.arange(len(totals))[:, None]) * weights / totals[:, None]
@@ -123,17 +124,10 @@ def _resampled(found: Estimate, seed: int, strata: str | None) -> tuple[Variatio
 
         return individuals, f"of individuals{within}"
     scheme = resampler(cluster, stratum, weights, stage if sample.request.design else None)
-    units = (
-        "clusters"
-        if cluster is not None
-        else "rows"
-        if problem.units is None
-        else f"units of {problem.units.name}"
-    )
-    return lambda wave: (
-        scheme.weights(seed, wave),
-        None,
-    ), "by Rao and Wu, within strata" if sample.request.design else f"of {units}{within}"
+    units = "rows" if problem.units is None else f"units of {problem.units.name}"
+    how = f"of {units if cluster is None else 'clusters'}{within}"
+    how = "by Rao and Wu, within strata" if sample.request.design else how
+    return (lambda wave: (scheme.weights(seed, wave), None)), how
 
 
 def _parametric(found: Estimate, seed: int, strata: str | None) -> tuple[Problem, Variation, str]:
@@ -145,7 +139,8 @@ def _parametric(found: Estimate, seed: int, strata: str | None) -> tuple[Problem
         raise found.refuse(
             purpose, "drawing outcomes from the model would ignore its weights, clusters or strata."
         )
-    frame, p = sample.in_memory(purpose), defined_probabilities(found, purpose)
+    frame = sample.in_memory(purpose)
+    p = defined_probabilities(found, purpose)
     if not sample.request.freq_weights:
         return problem, lambda wave: (None, draw_outcomes(p, seed, wave)), "from the model"
     # Each row's count is split over the levels, so each row is needed once at every level.
@@ -153,7 +148,8 @@ def _parametric(found: Estimate, seed: int, strata: str | None) -> tuple[Problem
     table = pose_frame(
         found.model, frame.iloc[np.arange(len(frame)).repeat(levels)], y, problem.placement
     )
-    totals, shares = np.round(sample.weights).astype(np.int64), p / p.sum(1, keepdims=True)
+    totals = np.round(sample.weights).astype(np.int64)
+    shares = p / p.sum(1, keepdims=True)
     return table, lambda wave: (draw_counts(totals, shares, seed, wave), None), "from the model"
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.model import Model
+from jaxord.families.catalogue import Spec
 from jaxord.inference.cutpoints import Cutpoints, fit_cutpoints, require_cumulative
 from jaxord.inference.departures import Unconstrained, departures, freed, parallel_terms
 
@@ -27,6 +28,11 @@ def brant(fit: Fitted) -> pd.DataFrame:
     require_cumulative(found, "brant")
     terms = parallel_terms(found, "brant")
     return departures(found, unconstrained(found, fit_cutpoints(found, "brant")), terms)
+
+
+def has_brant_test(spec: Spec) -> bool:
+    """Whether the model breaks into binary fits at its cutpoints."""
+    return spec.name == "ordinal" and not (spec.scaled or spec.points or spec.firth)
 
 
 def generalized(found: Estimate) -> Model:

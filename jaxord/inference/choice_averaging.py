@@ -17,7 +17,7 @@ from jaxord.families.choice import ChoiceSpec, alternative_probabilities, place_
 from jaxord.inference.averaging import Averager, Scenario, Totals, with_values
 
 
-def choice_spec(found: Estimate, purpose: str) -> ChoiceSpec:
+def choice_spec(found: Estimate, purpose: str = "This function") -> ChoiceSpec:
     if found.model.spec.choice is None:
         raise found.refuse(purpose, "it concerns jo.choice.")
     return found.model.spec.choice
@@ -27,7 +27,7 @@ def complete_cases(
     found: Estimate, source: Source, extra: tuple[str, ...] = ()
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """New long data's rows in cases with nothing missing, and their mask."""
-    spec = choice_spec(found, "This")
+    spec = choice_spec(found)
     frame = source.frame([spec.case, spec.alternative, *found.model.coding.variables, *extra])
     keep = whole_cases(frame[spec.case], complete_rows(frame), np.ones(len(frame), bool))
     if not keep.any():
@@ -36,7 +36,7 @@ def complete_cases(
 
 
 def long_rows(found: Estimate, frame: pd.DataFrame, cases: Cases | None = None) -> LongRows:
-    coding, spec = found.model.coding, choice_spec(found, "This")
+    coding, spec = found.model.coding, choice_spec(found)
     values = coding.values(frame)
     alternative = values[-1][0]
     cases = cases or find_cases(frame[spec.case], alternative, found.model.levels)
@@ -55,7 +55,7 @@ def predict_choices(found: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.
     rows, model = long_rows(found, frame), found.model
     count, values = len(rows.cases.ids), np.full(len(keep), np.nan)
     if kind == "linear":
-        if any(one.distribution == "lognormal" for one in choice_spec(found, "This").random):
+        if any(one.distribution == "lognormal" for one in choice_spec(found).random):
             raise found.refuse('kind="linear"', "a lognormal coefficient does not enter linearly.")
         weights = {
             p.column: value
@@ -96,7 +96,7 @@ class CaseAverager(Averager):
     def by_group(
         cls, found: Estimate, group: np.ndarray | None, draws: bool
     ) -> Iterator[tuple[int, Averager]]:
-        problem: Any = found.rows("This").problem
+        problem: Any = found.problem
         sample, cases = problem.sample, problem.rows.cases
         group = np.zeros(len(sample.frame), int) if group is None else group
         if (group != group[cases.first_rows][cases.case]).any():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import Source, listed, nearest
+from jaxord.data.source import Source, as_list, listed, nearest
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.inference.averaging import Scenario
@@ -75,12 +75,11 @@ def elasticities(
             f"elasticities needs a numeric attribute of the alternatives, and {variable!r} is not "
             "one. See jo.effects."
         )
-    cases, levels, margins = (
-        _own_cases(found, "elasticities", interval != "wald"),
-        found.model.levels,
-        [],
-    )
-    base, column = mean_of(found, cases.totals(Scenario())), cases.frame[variable].to_numpy(float)
+    cases = _own_cases(found, "elasticities", interval != "wald")
+    levels = found.model.levels
+    margins = []
+    base = mean_of(found, cases.totals(Scenario()))
+    column = cases.frame[variable].to_numpy(float)
     for k in range(len(levels)):
         moved = _PROPORTION * column * (cases.rows.alternative == k)
         up, down = (
@@ -115,13 +114,10 @@ def willingness_to_pay(
         interval: `"wald"`; or, for a bootstrapped fit, `"percentile"` (its default) or `"bca"`.
     """
     found, interval = fit.estimate, interval_kind(fit.estimate, interval)
-    spec, layout = choice_spec(found, "willingness_to_pay"), found.model.layout
+    spec = choice_spec(found, "willingness_to_pay")
+    layout = found.model.layout
     known = {p.label: k for k, p in enumerate(layout.parameters) if p.column}
-    attributes = (
-        [attributes]
-        if isinstance(attributes, str)
-        else attributes or [name for name in known if name != price]
-    )
+    attributes = as_list(attributes) or [name for name in known if name != price]
     for name in (price, *attributes):
         if name not in known:
             raise DataError(
@@ -150,7 +146,7 @@ def willingness_to_pay(
 
 
 def _mean_coefficient(found: Estimate, params: np.ndarray, position: int) -> Margin:
-    spec, layout = choice_spec(found, "This"), found.model.layout
+    spec, layout = choice_spec(found), found.model.layout
     jacobian = np.eye(1, params.shape[1], position)
     for k, one in enumerate(spec.random):
         if one.column == layout.parameters[position].column and one.distribution == "lognormal":
@@ -163,7 +159,7 @@ def _mean_coefficient(found: Estimate, params: np.ndarray, position: int) -> Mar
 
 def random_covariance(found: Estimate) -> pd.DataFrame:
     """The covariance of a mixed logit's random coefficients, or of a lognormal one's logarithm."""
-    spec = choice_spec(found, "This")
+    spec = choice_spec(found)
     factor = np.zeros((len(spec.random),) * 2)
     factor[tuple(np.transpose(spec.spread_entries()))] = found.params[
         found.model.layout.where(kind="sd")

@@ -70,7 +70,8 @@ def wald_table(
 ) -> pd.DataFrame:
     """Estimates with their tests and intervals, after any columns that name them."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        statistic, reach = estimate / errors, critical_value(conf_level, df) * errors
+        statistic = estimate / errors
+        reach = critical_value(conf_level, df) * errors
     return pd.DataFrame(
         {
             **names,

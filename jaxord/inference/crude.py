@@ -15,7 +15,8 @@ def cross_table(
     sample: Sample, group: np.ndarray, groups: int, weights: np.ndarray | None = None
 ) -> np.ndarray:
     """Weighted counts, groups × levels, of the rows whose group is not −1."""
-    levels, weights = len(sample.levels), sample.weights if weights is None else weights
+    levels = len(sample.levels)
+    weights = sample.weights if weights is None else weights
     return np.bincount((group + 1) * levels + sample.y, weights, (groups + 1) * levels).reshape(
         -1, levels
     )[1:]
@@ -35,7 +36,8 @@ def _variance(
 def odds_ratios(sample: Sample, group: np.ndarray, groups: int, conf_level: float) -> np.ndarray:
     """Groups × cutpoints × (ratio, low, high): the odds of lying above, against the first group."""
     counts, levels = cross_table(sample, group, groups), len(sample.levels)
-    below, above = counts.cumsum(1)[:, :-1], counts[:, ::-1].cumsum(1)[:, -2::-1]
+    below = counts.cumsum(1)[:, :-1]
+    above = counts[:, ::-1].cumsum(1)[:, -2::-1]
     with np.errstate(all="ignore"):
         logs = np.log(above / below) - np.log(above[0] / below[0])
         variances = 1 / above + 1 / below + (1 / above + 1 / below)[0]
@@ -61,10 +63,8 @@ def independence_test(sample: Sample, group: np.ndarray, groups: int) -> Test:
     """Pearson's χ², with the Rao-Scott correction under a design."""
     counts = cross_table(sample, group, groups)
     total, rows, columns = counts.sum(), counts.sum(1), counts.sum(0)
-    expected, df = (
-        np.outer(rows, columns) / (total or 1),
-        ((rows > 0).sum() - 1) * ((columns > 0).sum() - 1),
-    )
+    expected = np.outer(rows, columns) / (total or 1)
+    df = ((rows > 0).sum() - 1) * ((columns > 0).sum() - 1)
     filled = expected.ravel() > 0
     pearson = ((counts - expected).ravel()[filled] ** 2 / expected.ravel()[filled]).sum()
     if sample.sampling is None or df < 1:
@@ -82,18 +82,15 @@ def independence_test(sample: Sample, group: np.ndarray, groups: int) -> Test:
 def rank_test(sample: Sample, values: np.ndarray) -> Test:
     """The Kruskal-Wallis test; under a design, Lumley and Scott's Wald test of the mean ranks."""
     known = ~np.isnan(values)
-    weights, position = sample.weights * known, np.unique(values, return_inverse=True)[1]
+    weights = sample.weights * known
+    position = np.unique(values, return_inverse=True)[1]
     tied = np.bincount(position, weights)
-    ranks, sizes = (
-        (tied.cumsum() - tied / 2)[position],
-        np.bincount(sample.y, weights, len(sample.levels)),
-    )
+    ranks = (tied.cumsum() - tied / 2)[position]
+    sizes = np.bincount(sample.y, weights, len(sample.levels))
     if (tied > 0).sum() < 2 or (filled := sizes > 0).sum() < 2:
         return UNTESTED
-    means, total = (
-        np.bincount(sample.y, weights * ranks, len(sizes)) / np.where(filled, sizes, 1),
-        weights.sum(),
-    )
+    means = np.bincount(sample.y, weights * ranks, len(sizes)) / np.where(filled, sizes, 1)
+    total = weights.sum()
     spread = weights @ (ranks - total / 2) ** 2
     if sample.sampling is None:
         return chi2_test(

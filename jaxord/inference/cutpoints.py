@@ -19,7 +19,7 @@ from jaxord.errors import ConvergenceError
 from jaxord.estimation.covariance import carried, inverse
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.fitting import estimate
-from jaxord.estimation.model import Model
+from jaxord.estimation.model import MOST_PARAMETERS, Model
 from jaxord.estimation.parameters import cutpoint_names
 from jaxord.estimation.problem import Problem
 from jaxord.families.catalogue import Spec
@@ -62,7 +62,8 @@ def joint_covariances(binary: Problem, free: np.ndarray, naive: np.ndarray) -> n
     pieces = rows.sum_each(
         _score_covariances, list(np.resize(full, (-(-sets // each), each, *full.shape[1:])))
     )[:sets]
-    effects, (k, m) = naive @ (layout.expand @ np.eye(size)).T, np.triu_indices(count)
+    effects = naive @ (layout.expand @ np.eye(size)).T
+    k, m = np.triu_indices(count)
     blocks = np.empty((sets, count, count, size, size))
     blocks[:, k, m] = effects[:, k] @ pieces @ effects[:, m].swapaxes(2, 3)
     blocks[:, m, k] = blocks[:, k, m].swapaxes(2, 3)
@@ -98,6 +99,9 @@ def require_cumulative(found: Estimate, purpose: str) -> None:
             purpose, "a binary fit cannot tell scale from location. See jo.parallel_tests."
         )
     found.require_few_levels(purpose)
+    if (size := (len(found.model.levels) - 1) * len(found.model.coding.columns)) > MOST_PARAMETERS:
+        reason = f"its fits would have {size:,} parameters, over the limit of {MOST_PARAMETERS:,}."
+        raise found.refuse(purpose, reason)
     found.require_plain_likelihood(purpose)
     found.require_rows_as_units(purpose)
 
@@ -128,7 +132,8 @@ def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None =
     usable = columns is None and not found.diverging.any()
     start = layout.free(_as_cutpoints(found, layout.labels)) if usable else cold
     solution = maximise(problem.objective(likelihood), np.stack([start, cold]))
-    free, diverging = solution.params, np.zeros((count, len(layout.parameters)), int)
+    free = solution.params
+    diverging = np.zeros((count, len(layout.parameters)), int)
     naive = np.array(
         [
             carried(inverse(solution.information.take(np.array([k]))), layout.report)
@@ -145,11 +150,9 @@ def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None =
             raise ConvergenceError(
                 f"At the cutpoint {cutpoint_names(model.levels)[k]}: {error}"
             ) from None
-        free[k], diverging[k], naive[k] = (
-            one.rows(purpose).free,
-            one.diverging,
-            one.covariance.matrix,
-        )
+        free[k] = one.rows(purpose).free
+        diverging[k] = one.diverging
+        naive[k] = one.covariance.matrix
     return Cutpoints(problem, likelihood, free, diverging, naive)
 
 

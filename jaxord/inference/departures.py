@@ -61,10 +61,8 @@ def equal_slopes(model: Model, terms: list[str]) -> np.ndarray:
     """The independent constraints that make these terms' slopes parallel."""
     at = np.concatenate([slope_table(model, term) for term in terms] or [np.zeros((0, 2), int)])
     rows = np.zeros((at[:, 1:].size, len(model.layout.parameters)))
-    (
-        rows[np.arange(len(rows)), at[:, 1:].ravel()],
-        rows[np.arange(len(rows)), at[:, :-1].ravel()],
-    ) = 1, -1
+    rows[np.arange(len(rows)), at[:, 1:].ravel()] = 1
+    rows[np.arange(len(rows)), at[:, :-1].ravel()] = -1
     return (
         rows
         if model.spec.thresholds == "flexible"
@@ -90,7 +88,7 @@ def testable_terms(free: Unconstrained, terms: list[str]) -> tuple[list[str], li
         f"{listed(lost)} is separated at some cutpoint and cannot be tested; the omnibus test "
         "covers the rest."
     )
-    return [term for term in terms if term not in lost], [note] * bool(lost)
+    return [term for term in terms if term not in lost], [note] if lost else []
 
 
 def departures(found: Estimate, free: Unconstrained, terms: list[str]) -> pd.DataFrame:
@@ -109,7 +107,8 @@ def departures(found: Estimate, free: Unconstrained, terms: list[str]) -> pd.Dat
         with np.errstate(over="ignore"):
             shown = np.exp(ratio_sign(found) * widest) if found.model.family.measure else widest
         ranges.append([shown.min(), shown.max()])
-    name, (low, high) = "ratio" if found.model.family.measure else "slope", np.array(ranges).T
+    name = "ratio" if found.model.family.measure else "slope"
+    low, high = np.array(ranges).T
     shifts = _shifts(found, free, {term: constraints[term] for term in testable})
     sizes = {
         f"{name}_low": low,
@@ -129,16 +128,15 @@ def _shifts(
     """
     if not constraints:
         return {}
-    frame, weights = found.rows("This").problem.sample.glimpse(GLIMPSE_ROWS)
+    frame, weights = found.problem.sample.glimpse(GLIMPSE_ROWS)
     model, naive = free.model, free.naive()
-    rows, count = model.on(matrix_of(model.coding, frame, found.placement)), len(model.levels)
+    rows = model.on(matrix_of(model.coding, frame, found.placement))
+    count = len(model.levels)
     every = np.concatenate(list(constraints.values()))
     owner = np.repeat(list(constraints), [len(one) for one in constraints.values()])
+    every = every / np.sqrt(np.diag(carried(naive, every)))[:, None]  # each gap in standard errors
     pull, gap = naive @ every.T, every @ free.params
-    precision = np.linalg.pinv(
-        every @ pull * np.outer(unit := np.diag(every @ pull) ** -0.5, unit), hermitian=True
-    )
-    pull, gap = pull * unit, gap * unit
+    precision = np.linalg.pinv(every @ pull, hermitian=True)
 
     def probabilities(released: np.ndarray) -> np.ndarray:
         # Releasing some constraints leaves them the gaps that fit best, given the others at zero.

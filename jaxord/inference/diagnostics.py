@@ -50,7 +50,8 @@ def residuals(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
     found, model = fit.estimate, fit.estimate.model
     if model.spec.choice:
         raise found.refuse("residuals", "its units are cases. Subtract predict() from the choices.")
-    index, problem = _index(found, "residuals"), found.rows("residuals").problem
+    index = _index(found, "residuals")
+    problem = found.rows("residuals").problem
     y, count = problem.sample.y, len(model.levels)
     if model.spec.name == "ordinal":
         below, above = gathered(model.on(problem.matrices.whole, y), _tails, found.full, 2).T
@@ -58,10 +59,8 @@ def residuals(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
         p = probabilities(found)
         if not model.family.ordered and count > 2:
             return pd.DataFrame(np.eye(count)[y] - p, index, list(model.levels))
-        below, above = (
-            (p * (np.arange(count) < y[:, None])).sum(1),
-            (p * (np.arange(count) > y[:, None])).sum(1),
-        )
+        below = (p * (np.arange(count) < y[:, None])).sum(1)
+        above = (p * (np.arange(count) > y[:, None])).sum(1)
     own, link = 1 - below - above, LINKS[model.spec.link]
     drawn = np.clip(below + own * np.random.default_rng(seed).random(len(y)), 1e-300, 1 - 1e-16)
     table = {

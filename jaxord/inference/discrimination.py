@@ -23,7 +23,9 @@ def row_statistics(found: Estimate) -> dict[str, float]:
     ):
         return {name: found.recorded.get(name, np.nan) for name in NAMES}
     problem = found.optimum.problem
-    y, weights, count = problem.sample.y, problem.sample.weights, len(model.levels)
+    y = problem.sample.y
+    weights = problem.sample.weights
+    count = len(model.levels)
     one_index = spec.name in WITH_CUTPOINTS and not spec.nonparallel and not spec.scaled
     score = linear_values(found, problem.matrices.whole)[:, 0] if one_index else np.empty(len(y))
     if count <= MOST_LEVELS:
@@ -57,7 +59,8 @@ def rank_correlations(score: np.ndarray, y: np.ndarray, weights: np.ndarray) -> 
     # Equal rows must tie, though their scores may differ in the last digit.
     tied = np.round((score - score.min()) / (np.ptp(score) or 1) * 2**36).astype(np.int64)
     cells, position = np.unique(tied * (int(y.max()) + 1) + y, return_inverse=True)
-    (tied, y), weights = np.divmod(cells, int(y.max()) + 1), np.bincount(position, weights)
+    tied, y = np.divmod(cells, int(y.max()) + 1)
+    weights = np.bincount(position, weights)
     total = weights.sum()
     comparable = (total**2 - (np.bincount(y, weights) ** 2).sum()) / 2
     by_score = np.add.reduceat(weights, np.flatnonzero(np.diff(tied, prepend=-1)))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxord.data.sampling import Stage
+from jaxord.data.values import places_within
 from jaxord.engine.devices import cores, in_parallel
 from jaxord.errors import DataError
 
@@ -99,13 +100,15 @@ def resampler(
 ) -> Resampler:
     """Resample clusters, or else units, within strata; by Rao and Wu under a `design`."""
     size = np.bincount(stratum) if design is None else design.size.astype(int)
-    first, found = np.cumsum(size) - size, np.bincount(stratum, minlength=len(size))
-    order, position = np.argsort(stratum, kind="stable"), np.empty(len(stratum), np.intp)
-    position[order] = np.arange(len(stratum)) + np.repeat(first - (np.cumsum(found) - found), found)
+    first = np.cumsum(size) - size
+    found = np.bincount(stratum, minlength=len(size))
+    position = first[stratum] + places_within(stratum)
     position, of_unit = (
         (position, stratum) if cluster is None else (position[cluster], stratum[cluster])
     )
-    draws, base, slope = size, None, None if (weights == 1).all() else weights
+    draws = size
+    base = None
+    slope = None if (weights == 1).all() else weights
     if design is not None:
         share = np.sqrt(design.factor * (size - 1) / size)  # below 1 if the population is finite
         if (share > 1 + 1e-9).any() or ((size == 1) & (design.factor > 0) & (found > 0)).any():
@@ -114,10 +117,8 @@ def resampler(
                 'lonely_psu="certainty".'
             )
         draws, share = size - 1, np.minimum(share, 1)
-        base, slope = (
-            weights * (1 - share)[of_unit],
-            weights * (share * size / np.maximum(size - 1, 1))[of_unit],
-        )
+        base = weights * (1 - share)[of_unit]
+        slope = weights * (share * size / np.maximum(size - 1, 1))[of_unit]
     in_order = len(position) == size.sum() and (position == np.arange(len(position))).all()
     return Resampler(
         first.repeat(draws),

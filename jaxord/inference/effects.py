@@ -1,11 +1,13 @@
 """Predicted probabilities and marginal effects, averaged over the sample, with intervals."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from jaxord.data.source import as_list
 from jaxord.data.values import distinct
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimate import Estimate, Fitted
@@ -67,7 +69,8 @@ def predictions(
         raise DataError(f'others must be "observed", "typical" or "means"; got {others!r}.')
     if cumulative and not found.model.family.ordered:
         raise found.refuse("cumulative=True", "its levels have no order.")
-    points, (groups, group) = grid(found, at), subgroups(found, by, "predictions")
+    points = grid(found, at)
+    groups, group = subgroups(found, by, "predictions")
     if others == "observed":
         table = average(
             found,
@@ -100,7 +103,7 @@ def predictions(
     result = margin_table(
         found, keys, margins, "identity" if difference else "logit", conf_level, interval
     )
-    return noted(result, [population_note(conditional=False)] * bool(found.model.spec.points))
+    return noted(result, [population_note(conditional=False)] if found.model.spec.points else [])
 
 
 def _key(group: Mapping[str, Any], point: Mapping[str, Any]) -> dict[str, Any]:
@@ -191,103 +194,98 @@ def effects(
     found, interval = fit.estimate, interval_kind(fit.estimate, interval)
     if compare not in ("difference", "ratio"):
         raise DataError(f'compare must be "difference" or "ratio"; got {compare!r}.')
-    names = (
-        [variables]
-        if isinstance(variables, str)
-        else list(variables or found.model.coding.predictors())
-    )
+    names = as_list(variables) or found.model.coding.predictors()
     if not names:
         raise found.refuse("effects", "it has no predictors.")
-    for name in step if isinstance(step, Mapping) else ():
-        find_variable(found, name, "step")
-    points, (groups, group) = grid(found, at), subgroups(found, by, "effects")
-    if difference and (len(groups) < 2 or compare == "ratio"):
+    points = grid(found, at)
+    groups, group = subgroups(found, by, "effects")
+    ratio = compare == "ratio"
+    if difference and (len(groups) < 2 or ratio):
         raise DataError('difference=True needs two groups in by=, and compare="difference".')
-    plans, notes = [], [population_note(conditional=False)] * bool(found.model.spec.points)
-    for name in names:
-        size = step.get(name) if isinstance(step, Mapping) else step
-        size = 1 if size is None and compare == "ratio" else size
-        if size is not None and np.isfinite(spline_range(found, name)[0]):
-            notes.append(
-                f"{name}: averaged over the rows that stay within its spline's range after the "
-                "step."
-            )
-        plans += [
-            (name, point, *one)
-            for point in points
-            for one in _comparisons(found, name, size, point)
-        ]
-    scenarios: list[Scenario] = []
-    for *_, after, before in plans:
-        scenarios += [one for one in (after, before) if one is not None and one not in scenarios]
-    table = []
-    for row in average(found, "effects", scenarios, len(groups), group, interval != "wald"):
-        pairs = [
-            [row[scenarios.index(one)] for one in plan[-2:] if one is not None] for plan in plans
-        ]
-        table.append(
-            [
-                pair[0]
-                if len(pair) == 1
-                else pair[0] / pair[1]
-                if compare == "ratio"
-                else pair[0] - pair[1]
-                for pair in pairs
-            ]
-        )
+    steps = _steps(found, names, step, ratio)
+    wanted = [
+        one
+        for name in names
+        for point in points
+        for one in _contrasts(found, name, steps[name], point, ratio)
+    ]
+    scenarios = list(dict.fromkeys(s for one in wanted for s in (one.after, one.before) if s))
+    means = average(found, "effects", scenarios, len(groups), group, interval != "wald")
+    by_scenario = [dict(zip(scenarios, row, strict=True)) for row in means]
+    table = [[one.of(row, ratio) for one in wanted] for row in by_scenario]
     if difference:
         groups, table = _less_first(groups, table)
     keys = [
-        {
-            "term": name,
-            "contrast": label.replace(" − ", " / " if compare == "ratio" else " - "),
-            **_key(one, point),
-            "level": level,
-        }
-        for one in groups
-        for name, point, label, *_ in plans
+        {"term": one.term, "contrast": one.label, **_key(subgroup, one.point), "level": level}
+        for subgroup in groups
+        for one in wanted
         for level in found.model.levels
     ]
+    notes = [population_note(conditional=False)] if found.model.spec.points else []
+    notes += [
+        f"{name}: averaged over the rows that stay within its spline's range after the step."
+        for name in names
+        if steps[name] is not None and np.isfinite(spline_range(found, name)[0])
+    ]
     margins = [margin for row in table for margin in row]
-    return noted(
-        margin_table(
-            found, keys, margins, "log" if compare == "ratio" else "identity", conf_level, interval
-        ),
-        notes,
+    scale = "log" if ratio else "identity"
+    return noted(margin_table(found, keys, margins, scale, conf_level, interval), notes)
+
+
+class _Contrast(NamedTuple):
+    """The scenarios that an effect compares. A derivative has only the first."""
+
+    term: str
+    label: str
+    point: dict[str, Any]
+    after: Scenario
+    before: Scenario | None = None
+
+    def of(self, means: Mapping[Scenario, Margin], ratio: bool) -> Margin:
+        if self.before is None:
+            return means[self.after]
+        after, before = means[self.after], means[self.before]
+        return after / before if ratio else after - before
+
+
+def _steps(found: Estimate, names: list[str], step: Any, ratio: bool) -> dict[str, float | None]:
+    given = step if isinstance(step, Mapping) else dict.fromkeys(names, step)
+    for name, size in given.items():
+        find_variable(found, name, "step" if isinstance(step, Mapping) else "variables")
+        if size is not None and not (isinstance(size, Real) and np.isfinite(float(size))):
+            raise DataError(f"step must be a finite number; got {size!r}.")
+    return {name: 1 if ratio and given.get(name) is None else given.get(name) for name in names}
+
+
+def _contrasts(
+    found: Estimate, name: str, step: float | None, at: dict[str, Any], ratio: bool
+) -> Iterator[_Contrast]:
+    variable = find_variable(found, name, "variables")
+    choice = found.model.spec.choice
+    factors = [f for f in found.model.coding.factors if f.levels and name in f.expression.variables]
+    if variable.levels is None and step is None and factors:
+        raise DataError(
+            f"{name!r} enters the formula in steps, so it has no derivative. Give step=."
+        )
+    # An attribute of the alternatives moves for one alternative at a time.
+    alternatives = (
+        range(len(found.model.levels)) if choice and name not in choice.individual else [None]
     )
-
-
-def _comparisons(
-    found: Estimate, name: str, step: float | None, at: dict[str, Any]
-) -> list[tuple[str, Scenario, Scenario | None]]:
-    """Each contrast's label, and the scenarios after and before. A derivative has only one."""
-    variable, coding = find_variable(found, name, "variables"), found.model.coding
-    places: list[tuple[int | None, str]] = [(None, "")]
-    if found.model.spec.choice and name not in found.model.spec.choice.individual:
-        places = [(k, f" of {level}") for k, level in enumerate(found.model.levels)]
-    if variable.levels is not None:
-        own = [
-            f
-            for f in coding.factors
-            if f.levels == variable.levels and f.expression.variables == (name,)
-        ]
-        base = variable.levels[own[0].base if own else 0]
-        return [
-            (
-                f"{level} − {base}{where}",
-                Scenario(at | {name: level}, alternative=k),
-                Scenario(at | {name: base}, alternative=k),
+    for k in alternatives:
+        where = "" if k is None else f" of {found.model.levels[k]}"
+        if variable.levels is not None:
+            own = [factor.base for factor in factors if factor.levels == variable.levels]
+            base = variable.levels[own[0] if own else 0]
+            for level in (level for level in variable.levels if level != base):
+                after, before = (Scenario(at | {name: one}, alternative=k) for one in (level, base))
+                yield _Contrast(
+                    name, f"{level} {'/' if ratio else '-'} {base}{where}", at, after, before
+                )
+        elif step is None:
+            yield _Contrast(name, f"dY/dX{where}", at, Scenario(at, name, alternative=k))
+        else:
+            room = step if np.isfinite(spline_range(found, name)[0]) else 0
+            before = Scenario(at, name, 0.0, room) if room else Scenario(at)
+            yield _Contrast(
+                name, f"{step:+g}{where}", at, Scenario(at, name, step, room, k), before
             )
-            for k, where in places
-            for level in variable.levels
-            if level != base
-        ]
-    if step is None:
-        if any(f.levels is not None and name in f.expression.variables for f in coding.factors):
-            raise DataError(
-                f"{name!r} enters the formula in steps, so it has no derivative. Give step=."
-            )
-        return [(f"dY/dX{where}", Scenario(at, name, alternative=k), None) for k, where in places]
-    room = step if np.isfinite(spline_range(found, name)[0]) else 0
-    before = Scenario(at, name, 0.0, room) if room else Scenario(at)
-    return [(f"{step:+g}{where}", Scenario(at, name, step, room, k), before) for k, where in places]

@@ -83,10 +83,7 @@ def _patterns(rows: _Rows, names: list[str]) -> np.ndarray:
 
 
 def _categorical(rows: _Rows) -> list[str]:
-    variables = rows.found.model.coding.variables
-    return [
-        name for name, one in variables.items() if one.levels is not None or len(one.codes) == 2
-    ]
+    return [name for name, one in rows.found.model.coding.variables.items() if one.groups]
 
 
 def _grouping(rows: _Rows, name: str, groups: int) -> np.ndarray | str:
@@ -94,7 +91,8 @@ def _grouping(rows: _Rows, name: str, groups: int) -> np.ndarray | str:
     if name == "hosmer_lemeshow":
         group = _by_score(rows, groups)
         return group if group.max() >= 2 else "the rows have fewer than three different predictions"
-    everything, categorical = list(rows.found.model.coding.variables), _categorical(rows)
+    everything = list(rows.found.model.coding.variables)
+    categorical = _categorical(rows)
     if name == "pulkstenis_robinson" and not (
         rows.found.model.family.ordered and 0 < len(categorical) < len(everything)
     ):
@@ -105,7 +103,8 @@ def _grouping(rows: _Rows, name: str, groups: int) -> np.ndarray | str:
     if name == "patterns":
         return group
     order = np.lexsort((rows.score, group))
-    totals, below = np.bincount(group, rows.weights), np.cumsum(rows.weights[order])
+    totals = np.bincount(group, rows.weights)
+    below = np.cumsum(rows.weights[order])
     median = rows.score[order[np.searchsorted(below, np.cumsum(totals) - totals / 2 - 1e-9)]]
     return np.asarray(np.unique(2 * group + (rows.score > median[group]), return_inverse=True)[1])
 
@@ -123,55 +122,64 @@ def goodness_of_fit(fit: Fitted, groups: int = 10) -> pd.DataFrame:
         groups: How many groups Hosmer-Lemeshow and Lipsitz form from the predictions.
     """
     found = fit.estimate
-    rows, model, sampled = (
-        _rows(found, _PURPOSE),
-        found.model,
-        found.rows(_PURPOSE).problem.sampling,
-    )
-    tests, notes, steps = {}, [], len(model.levels) - 1
+    rows = _rows(found, _PURPOSE)
+    sampled = found.rows(_PURPOSE).problem.sampling is not None
+    tests: dict[str, Test] = {}
+    notes = []
     for name in GROUPINGS:
         shown = "pearson" if name == "patterns" else name
-        if isinstance(group := _grouping(rows, name, groups), str):
-            notes.append(f"No {shown} test: {group}.")
+        group = _grouping(rows, name, groups)
+        if (
+            reason := group
+            if isinstance(group, str)
+            else _why_untestable(rows, name, group, sampled)
+        ):
+            notes.append(f"No {shown} test: {reason}.")
             continue
-        observed, expected = rows.table(group)
-        dummies = sum(
-            model.coding.variables_of(k) <= set(_categorical(rows))
-            for k in model.coding.formulas[MAIN]
-        )
-        df = {
-            "hosmer_lemeshow": (len(observed) - 2) * steps + (steps - 1) * model.family.ordered,
-            "pulkstenis_robinson": (len(observed) - 1) * steps - dummies - 1,
-            "patterns": len(observed) * steps - model.layout.size,
-        }[name]
-        if df < 1 or (sampled and observed.size > _MOST_DESIGN_CELLS):
-            notes.append(
-                f"No {shown} test: "
-                + (
-                    "it has no degrees of freedom."
-                    if df < 1
-                    else "it has too many cells for a design."
-                )
-            )
-            continue
-        pearson = ((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum()
-        tests[shown] = (
-            _under_design(rows, group, pearson, expected) if sampled else chi2_test(pearson, df)
-        )
-        if name == "hosmer_lemeshow" and not model.spec.firth and (model.family.ordered or sampled):
-            tests["lipsitz"] = _lipsitz(rows, group)
-        elif name != "hosmer_lemeshow" and not sampled:
-            deviance = 2 * (xlogy(observed, observed) - xlogy(observed, expected)).sum()
-            tests["deviance" if name == "patterns" else f"{name}_deviance"] = chi2_test(
-                deviance, df
-            )
-        if (share := (expected < 5).mean()) > 0.2:
-            notes.append(
-                f"{shown}: {share:.0%} of the expected counts are below 5, so its p-value is rough."
-            )
+        assert not isinstance(group, str)
+        tests |= _grouped_tests(rows, name, shown, group, sampled)
+        if (share := (rows.table(group)[1] < 5).mean()) > 0.2:
+            notes.append(f"{shown}: {share:.0%} of expected counts are below 5, so its p is rough.")
     if sampled:
         notes.append("The deviance tests have no design-based, cluster or robust form.")
     return test_table(tests, notes)
+
+
+def _degrees_of_freedom(rows: _Rows, name: str, group: np.ndarray) -> int:
+    model, count = rows.found.model, int(group.max()) + 1
+    steps = len(model.levels) - 1
+    if name == "hosmer_lemeshow":
+        return (count - 2) * steps + (steps - 1 if model.family.ordered else 0)
+    if name == "patterns":
+        return count * steps - model.layout.size
+    categorical = set(_categorical(rows))
+    dummies = sum(model.coding.variables_of(k) <= categorical for k in model.coding.formulas[MAIN])
+    return (count - 1) * steps - dummies - 1
+
+
+def _why_untestable(rows: _Rows, name: str, group: np.ndarray, sampled: bool) -> str:
+    if sampled and (group.max() + 1) * rows.p.shape[1] > _MOST_DESIGN_CELLS:
+        return "it has too many cells for a design"
+    return "it has no degrees of freedom" if _degrees_of_freedom(rows, name, group) < 1 else ""
+
+
+def _grouped_tests(
+    rows: _Rows, name: str, shown: str, group: np.ndarray, sampled: bool
+) -> dict[str, Test]:
+    """Pearson's χ² on these groups, and the test that goes with it."""
+    model, df = rows.found.model, _degrees_of_freedom(rows, name, group)
+    observed, expected = rows.table(group)
+    pearson = ((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum()
+    tests = {
+        shown: _under_design(rows, group, pearson, expected) if sampled else chi2_test(pearson, df)
+    }
+    if name == "hosmer_lemeshow":
+        if not model.spec.firth and (model.family.ordered or sampled):
+            tests["lipsitz"] = _lipsitz(rows, group)
+    elif not sampled:
+        deviance = 2 * (xlogy(observed, observed) - xlogy(observed, expected)).sum()
+        tests["deviance" if name == "patterns" else f"{name}_deviance"] = chi2_test(deviance, df)
+    return tests
 
 
 def _under_design(rows: _Rows, group: np.ndarray, pearson: float, expected: np.ndarray) -> Test:
@@ -241,7 +249,8 @@ def observed_expected(
     )
     if isinstance(group, str):
         raise fit.estimate.refuse(f"grouping={grouping!r}", f"{group}.")
-    (observed, expected), levels = rows.table(group), fit.estimate.model.levels
+    observed, expected = rows.table(group)
+    levels = fit.estimate.model.levels
     shown = {"hosmer_lemeshow": [], "pulkstenis_robinson": _categorical(rows)}.get(
         grouping, list(fit.estimate.model.coding.variables)
     )

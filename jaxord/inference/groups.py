@@ -44,17 +44,20 @@ def grouped_statistics(found: Estimate) -> dict[str, float]:
     if spec.points:
         return _random_intercept_statistics(found)
     rows = selector(found.model.layout.where(kind="nest"), len(found.params))
-    test = ratio_test(found, hold(found, "This", [(rows, np.ones(len(rows)))]).value[0], rows)
+    test = ratio_test(
+        found, hold(found, "The test of the nests", [(rows, np.ones(len(rows)))]).value[0], rows
+    )
     return {
         "nest_lr_statistic": test.statistic,
         "nest_lr_df": test.df,
+        "nest_lr_df_denom": test.df_denom or np.nan,
         "nest_lr_p_value": test.p_value,
     }
 
 
 def _random_intercept_statistics(found: Estimate) -> dict[str, float]:
     """The number of groups, the latent intraclass correlation, and the test of zero variance."""
-    spec, problem = found.model.spec, found.rows("This").problem
+    spec, problem = found.model.spec, found.problem
     variance = found.params[-1] ** 2 if found.params[-1] >= ZERO_SD else 0.0
     latent = (
         LINKS[spec.link].variance
@@ -67,10 +70,9 @@ def _random_intercept_statistics(found: Estimate) -> dict[str, float]:
     }
     if problem.sampling is not None:
         return statistics
-    pooled = variant(found, "This", points=0)
-    ratio = max(
-        2 * (found.loglik - maximise(pooled.objective(), find_start(pooled)[None]).value[0]), 0
-    ) * bool(variance)
+    pooled = variant(found, "The test of the variance", points=0)
+    without = maximise(pooled.objective(), find_start(pooled)[None]).value[0]
+    ratio = max(2 * (found.loglik - without), 0) if variance else 0.0
     return statistics | {
         "sd_lr_statistic": ratio,
         "sd_lr_p_value": chi2_p(ratio, 1) / 2 if ratio else 1.0,

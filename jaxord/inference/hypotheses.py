@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import nearest
+from jaxord.data.source import as_list, nearest
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimate import Estimate, Fitted
@@ -27,7 +27,7 @@ def wald_test(fit: Fitted, hypothesis: str | Sequence[str]) -> pd.DataFrame:
             Separate several by commas, or give a list.
     """
     found = fit.estimate
-    text = hypothesis if isinstance(hypothesis, str) else ", ".join(hypothesis)
+    text = ", ".join(as_list(hypothesis))
     forms = linear_forms(text, found.model.layout.labels)
     if forms[:, :-1][:, found.diverging != 0].any():
         raise DataError(
@@ -54,11 +54,12 @@ def contrast(
         conf_level: The intervals' coverage.
     """
     found = fit.estimate
-    texts = [combination] if isinstance(combination, str) else list(combination)
+    texts = as_list(combination)
     forms = np.concatenate([linear_forms(text, found.model.layout.labels) for text in texts])
     if len(forms) != len(texts):
         raise DataError("Give several combinations as a list, one in each item.")
-    rows, known = forms[:, :-1], ~forms[:, :-1][:, found.diverging != 0].any(1)
+    rows = forms[:, :-1]
+    known = ~forms[:, :-1][:, found.diverging != 0].any(1)
     values = np.where(known, rows @ found.params + forms[:, -1], np.nan)
     df = found.df_of(rows)
     table = wald_table(

@@ -18,8 +18,9 @@ from jaxord.inference.wald import wald
 _PURPOSE = "iia_tests"
 TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
 CAUTION = (
-    "These tests often disagree with each other, and IIA seldom matters for an ordered outcome. A "
-    "negative Hausman-McFadden statistic has no p-value; the generalized test cannot go negative."
+    "These tests often disagree with each other, and IIA seldom matters for an ordered outcome. "
+    "A negative Hausman-McFadden statistic has no p-value; the generalized test cannot go "
+    "negative."
 )
 
 
@@ -88,10 +89,8 @@ def _tests_without(
     whole = found.rows(_PURPOSE)
     problem = whole.problem
     restricted = _finite(problem.without_level(omitted))
-    part, shared = (
-        restricted.rows(_PURPOSE),
-        _shared_parameters(found, restricted, found.model.levels[omitted]),
-    )
+    part = restricted.rows(_PURPOSE)
+    shared = _shared_parameters(found, restricted, found.model.levels[omitted])
     gap = restricted.params - shared @ found.params
     naive = restricted.covariance.matrix - carried(whole.naive.matrix, shared)
     kept = part.problem.likelihood.weights[0] > 0
@@ -137,7 +136,7 @@ def _shared_parameters(found: Estimate, restricted: Estimate, omitted: object) -
         reference = next(
             one for one in found.model.levels if one != omitted and (one, p.term) not in own
         )
-        for level, sign in [(p.level, 1)] + [(reference, -1)] * (p.level is not None):
+        for level, sign in [(p.level, 1)] + ([(reference, -1)] if p.level is not None else []):
             if (level, p.term) in position:
                 row[position[level, p.term]] = sign
     return rows

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from jaxord import progress
-from jaxord.data.source import listed, nearest
+from jaxord.data.source import as_list, listed, nearest
 from jaxord.data.values import distinct, position_of
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import std_errors
@@ -90,7 +90,7 @@ def subgroups(
     found: Estimate, by: str | Sequence[str] | None, purpose: str
 ) -> tuple[list[dict[str, Any]], np.ndarray | None]:
     """The groups' values, and the group of each row used; −1 where that is missing."""
-    if not (names := [by] if isinstance(by, str) else list(by or ())):
+    if not (names := as_list(by)):
         return [{}], None
     sample = found.rows(purpose).problem.sample
     if sample.source.sharded:
@@ -99,7 +99,8 @@ def subgroups(
     codes, values = zip(*(distinct(frame[name]) for name in names), strict=True)
     known = np.min(codes, axis=0) >= 0
     flat = np.ravel_multi_index([one[known] for one in codes], [max(1, len(v)) for v in values])
-    cells, group = np.unique(flat, return_inverse=True)[0], np.full(len(frame), -1)
+    cells = np.unique(flat, return_inverse=True)[0]
+    group = np.full(len(frame), -1)
     if not 0 < len(cells) <= 1000:
         raise DataError(
             f"by={by!r} makes {len(cells):,} groups; it may make from 1 to 1,000. Use at= for a "
@@ -145,10 +146,8 @@ def average(
     draws: bool,
 ) -> list[list[Margin]]:
     """For each group and scenario, the mean probability of each level, or its mean slope."""
-    levels, rows = (
-        len(found.model.levels),
-        1 + (len(found.draws.params) if draws and found.draws else 0),
-    )
+    levels = len(found.model.levels)
+    rows = 1 + (len(found.draws.params) if draws and found.draws else 0)
     nothing = Totals(
         np.zeros((rows, levels)), np.zeros((levels, len(found.model.layout.fixed))), np.zeros(1)
     )
@@ -177,10 +176,8 @@ def margin_table(
     interval: str,
 ) -> pd.DataFrame:
     """A row for each key. Wald intervals are symmetric on `scale`: "logit", "log" or "identity"."""
-    values, jacobian = (
-        np.hstack([m.values for m in margins]),
-        np.vstack([m.jacobian for m in margins]),
-    )
+    values = np.hstack([m.values for m in margins])
+    jacobian = np.vstack([m.jacobian for m in margins])
     estimate, errors = values[0], std_errors(found.covariance, jacobian)
     df = found.df
     reach = critical_value(conf_level, df) * errors * np.array([[-1], [1]])

@@ -6,6 +6,7 @@ from math import comb
 import numpy as np
 import pandas as pd
 
+from jaxord.data.coding import CONSTANT, Coding
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import of
 from jaxord.estimation.estimate import Estimate, Fitted
@@ -27,9 +28,8 @@ def ratio_test(
     statistic = max(2 * ((large.loglik if large_loglik is None else large_loglik) - loglik), 0)
     if np.isnan(loglik):
         return UNTESTED
-    if large.errors.endswith("information") or (
-        large.optimum and not large.optimum.problem.sampling
-    ):
+    sampled = large.optimum.problem.sampling if large.optimum else "information" not in large.errors
+    if not sampled:
         return chi2_test(statistic, len(rows))
     if rows[:, large.diverging != 0].any():
         return UNTESTED
@@ -78,47 +78,46 @@ def term_tests(fit: Fitted, test: str | None = None) -> pd.DataFrame:
         test: `"likelihood_ratio"` or `"wald"`. The default is the first, where the fit has one.
     """
     found = fit.estimate
-    test = test or (
-        "wald" if found.model.spec.firth or found.optimum is None else "likelihood_ratio"
-    )
+    has_likelihood = found.optimum is not None and not found.model.spec.firth
+    test = test or ("likelihood_ratio" if has_likelihood else "wald")
     if test not in ("likelihood_ratio", "wald"):
         raise DataError(f'test must be "likelihood_ratio" or "wald"; got {test!r}.')
-    coding, layout = found.model.coding, found.model.layout
+    if not (above := _containing_terms(found.model.coding)):
+        raise found.refuse("term_tests", "it has no terms.")
+    rows = {term: _zeros(found, [term]) for term in above}
+    rows |= {t: _given(found, rows[t], _zeros(found, above[t])) for t in above if above[t]}
+    if test == "wald":
+        return test_table({term: linear_test(found, rows[term]) for term in above})
+    found.require_plain_likelihood('term_tests(test="likelihood_ratio")')
+    pairs = {term: ((term, *others), others) for term, others in above.items()}
+    dropped = list(dict.fromkeys(terms for pair in pairs.values() for terms in pair if terms))
+    constraints = [_zeros(found, terms) for terms in dropped]
+    held = hold(found, "term_tests", [(one, np.zeros(len(one))) for one in constraints])
+    loglik = {(): found.loglik, **dict(zip(dropped, held.value, strict=True))}
+    tests = {
+        term: ratio_test(found, loglik[without], rows[term], loglik[with_it])
+        for term, (without, with_it) in pairs.items()
+    }
+    return test_table(tests)
+
+
+def _containing_terms(coding: Coding) -> dict[str, tuple[str, ...]]:
+    """Each term of any formula, with the interactions that contain it."""
     factors = {
         coding.columns[k].term: {factor.expression.label for factor in coding.factors_of(k)}
         for columns in coding.formulas.values()
         for k in columns
+        if coding.columns[k].term != CONSTANT.term
     }
-    if not factors:
-        raise found.refuse("term_tests", "it has no terms.")
-    above = {term: tuple(t for t in factors if factors[term] < factors[t]) for term in factors}
+    return {term: tuple(t for t in factors if factors[term] < factors[t]) for term in factors}
 
-    def zeros(terms: Sequence[str]) -> np.ndarray:
-        rows = selector(
-            np.concatenate([layout.where(variable=term) for term in terms]), len(found.params)
-        )
-        return np.asarray(rows[independent_rows(rows @ layout.report)])
 
-    rows = {
-        term: _given(found, zeros([term]), zeros(above[term])) if above[term] else zeros([term])
-        for term in factors
-    }
-    if test == "wald":
-        return test_table({term: linear_test(found, rows[term]) for term in factors})
-    found.require_plain_likelihood('term_tests(test="likelihood_ratio")')
-    dropped = list(
-        dict.fromkeys(
-            terms for term in factors for terms in (above[term], (term, *above[term])) if terms
-        )
-    )
-    constraints = [(one, np.zeros(len(one))) for one in map(zeros, dropped)]
-    loglik = {
-        (): found.loglik,
-        **dict(zip(dropped, hold(found, "term_tests", constraints).value, strict=True)),
-    }
-    return test_table(
-        {t: ratio_test(found, loglik[t, *above[t]], rows[t], loglik[above[t]]) for t in factors}
-    )
+def _zeros(found: Estimate, terms: Sequence[str]) -> np.ndarray:
+    """The independent constraints that take these terms out of every equation."""
+    layout = found.model.layout
+    positions = np.concatenate([layout.where(variable=term) for term in terms])
+    rows = selector(positions, len(found.params))
+    return np.asarray(rows[independent_rows(rows @ layout.report)])
 
 
 def _given(found: Estimate, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -155,7 +154,7 @@ def compare(*fits: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
     )
     return noted(
         table.astype({"n_params": int}),
-        ["The AIC is design-based; BIC has no such form."] * found[0].weighted,
+        ["The AIC is design-based; BIC has no such form."] if found[0].weighted else [],
     )
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.model import MOST_LEVELS
 from jaxord.families.choice import ChoiceSpec
 from jaxord.inference.wald import independent_rows, selector
 
@@ -29,8 +28,8 @@ def require_same_rows(fits: list[Estimate], purpose: str) -> None:
         if not same:
             raise DataError(
                 f"{purpose} needs fits to the same rows, and these use {first.census.used:,} and "
-                f"{other.census.used:,}, or different ones. Refit with subset=fit.used, taking the "
-                "fit that has fewer."
+                f"{other.census.used:,}, or different ones. Refit with subset=fit.used, taking "
+                "the fit that has fewer."
             )
         if not _same_outcome(first, other):
             raise DataError(f"{purpose} needs fits of the same outcome with the same levels.")
@@ -56,9 +55,9 @@ def constraints_within(small: Estimate, large: Estimate) -> np.ndarray:
     if rows is None:
         raise DataError(
             f"The models are not nested: {small.model.family.name}, {small.model.formula!r}, is "
-            "not a "
-            f"special case of {large.model.family.name}, {large.model.formula!r}. Use jo.compare "
-            "for AIC and BIC, or jo.parallel_tests for a cumulative model against the multinomial."
+            f"not a special case of {large.model.family.name}, {large.model.formula!r}. Use "
+            "jo.compare for AIC and BIC, or jo.parallel_tests for a cumulative model against the "
+            "multinomial."
         )
     return rows
 
@@ -70,7 +69,9 @@ def _offset(found: Estimate) -> str | None:
 
 def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
     """The usual case, in which the larger model only has further parameters."""
-    a, b, labels = small.model.spec, large.model.spec, set(small.model.layout.labels)
+    a = small.model.spec
+    b = large.model.spec
+    labels = set(small.model.layout.labels)
     if (a.name, b.name) == ("adjacent_category", "stereotype"):  # evenly spaced scores
         labels = {
             p.label if p.column else f"{small.model.levels[p.equation + 1]}: Intercept"
@@ -95,83 +96,69 @@ def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
 
 def _extends(small: ChoiceSpec, large: ChoiceSpec) -> bool:
     """Whether the larger keeps the smaller's nests, panels and distributions."""
-    kept = {(one.name, one.distribution) for one in small.random} <= {
-        (one.name, one.distribution) for one in large.random
-    }
-    return (
-        kept
-        and small.nests in ((), large.nests)
-        and (not small.random or small.panel == large.panel)
+    before, after = (
+        {(one.name, one.distribution) for one in spec.random} for spec in (small, large)
     )
+    same_panels = not small.random or small.panel == large.panel
+    return before <= after and same_panels and small.nests in ((), large.nests)
 
 
 def _by_span(small: Estimate, large: Estimate) -> np.ndarray | None:
     """Whether every way in which the smaller model's equations can vary is open to the larger's."""
     a, b = small.model.spec, large.model.spec
-    related = (a.name in _LOG_ODDS and b.name in _LOG_ODDS) or (
-        a.name,
-        a.link,
-        a.against,
-        a.custom,
-    ) == (b.name, b.link, b.against, b.custom)
+    same_kind = all(
+        getattr(a, key) == getattr(b, key) for key in ("name", "link", "against", "custom")
+    )
+    related = same_kind or (a.name in _LOG_ODDS and b.name in _LOG_ODDS)
     if (
         not related
-        or a.name == "choice"
-        or b.name == "stereotype"
+        or b.name in ("choice", "stereotype")
         or small.model.levels != large.model.levels
     ):
         return None
-    if len(small.model.levels) > MOST_LEVELS:
-        raise small.refuse(
-            "lr_test", f"with over {MOST_LEVELS} levels, the larger model must only add terms."
-        )
-    columns = [_columns(small), _columns(large)]
-    both = np.hstack([columns[0], columns[1]])
-    triangle = np.linalg.qr(both, mode="r")  # the same inner products, in few rows
-    parts = np.split(triangle, [columns[0].shape[1]], axis=1)
-    tables = [_equations(small), _equations(large)]
-    if not tables[0].keys() <= tables[1].keys():
+    small.require_few_levels("lr_test of models with different columns")
+    own, open_ = _equations(small), _equations(large)
+    if not own.keys() <= open_.keys():
         return None
-    spans = [
-        np.concatenate(
-            [
-                np.einsum(
-                    "rc,ecf->erf", part, own.get(role, np.zeros((len(table), part.shape[1], size)))
-                ).reshape(-1, size)
-                for role, table in tables[1].items()
-            ]
-        )
-        for part, own, size in zip(
-            parts, tables, (small.model.layout.size, large.model.layout.size), strict=True
-        )
-    ]
-    within = np.linalg.lstsq(spans[1], spans[0], rcond=1e-12)[0]
-    if (
-        np.linalg.norm(spans[1] @ within - spans[0], axis=0)
-        > 1e-6 * np.linalg.norm(spans[0], axis=0)
-    ).any():
+    few, many = _columns(small), _columns(large)
+    triangle = np.linalg.qr(
+        np.hstack([few, many]), mode="r"
+    )  # the same inner products, in few rows
+    few, many = np.split(triangle, [few.shape[1]], axis=1)
+    unmoved = {
+        role: np.zeros((len(table), few.shape[1], small.model.layout.size))
+        for role, table in open_.items()
+    }
+    wanted, possible = _on_rows(few, unmoved | own), _on_rows(many, open_)
+    within = np.linalg.lstsq(possible, wanted, rcond=1e-12)[0]
+    missed = np.linalg.norm(possible @ within - wanted, axis=0)
+    if (missed > 1e-6 * np.linalg.norm(wanted, axis=0)).any():
         return None
     outside = np.linalg.svd(within)[0][:, within.shape[1] :]
     return np.asarray(outside.T @ large.model.layout.free(np.eye(len(large.params))).T)
 
 
+def _on_rows(columns: np.ndarray, tables: dict[str, np.ndarray]) -> np.ndarray:
+    """How each free parameter (the last axis) moves every equation in every row."""
+    moved = np.concatenate([columns @ table for table in tables.values()])
+    return moved.reshape(-1, moved.shape[-1])
+
+
 def _columns(found: Estimate) -> np.ndarray:
-    frame, coding = (
-        found.rows("lr_test of models with different columns").problem.sample.glimpse(
-            _GLIMPSE_ROWS
-        )[0],
-        found.model.coding,
-    )
+    sample = found.rows("lr_test of models with different columns").problem.sample
+    frame, coding = sample.glimpse(_GLIMPSE_ROWS)[0], found.model.coding
     values = coding.values(frame)
-    return np.column_stack(
-        [np.ones(len(frame)), *(coding.column(values, k) for k in range(1, len(coding.columns)))]
-    )
+    columns = [coding.column(values, k) for k in range(1, len(coding.columns))]
+    return np.column_stack([np.ones(len(frame)), *columns])
 
 
 def _equations(found: Estimate) -> dict[str, np.ndarray]:
     """For each role, the derivative of its equations: equations × columns × free parameters."""
     layout, spec = found.model.layout, found.model.spec
-    basis, full, tables, values = layout.basis @ np.eye(layout.size), found.full, {}, {}
+    basis = layout.basis @ np.eye(layout.size)
+    full = found.full
+    tables = {}
+    values = {}
     for slot in layout.rows.slots:
         size = min(slot.size, len(found.model.levels) - 1) if slot.indexed else slot.size
         tables[slot.name] = np.zeros((size, len(found.model.coding.columns), layout.size))

@@ -51,7 +51,8 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
         raise found.refuse(_PURPOSE, "it has no parallel slopes to test.")
     found.require_plain_likelihood(_PURPOSE)
     found.require_few_levels(_PURPOSE)
-    terms, everything = parallel_terms(found, _PURPOSE), tuple(found.model.coding.terms())
+    terms = parallel_terms(found, _PURPOSE)
+    everything = tuple(found.model.coding.terms())
     if by_term:
         return departures(
             found, _unconstrained(refit(found, _PURPOSE, nonparallel=everything)), terms
@@ -68,7 +69,7 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
     except ConvergenceError as error:
         tests |= {"wald": UNTESTED, "likelihood_ratio": UNTESTED}
         notes.append(f"wald and likelihood_ratio need the model with every slope free. {error}")
-    if spec.name != "ordinal" or spec.scaled or spec.points:
+    if not brant.has_brant_test(spec):
         return test_table(tests, notes)
     fits = fit_cutpoints(found, _PURPOSE)
     binary = brant.unconstrained(found, fits)

@@ -49,7 +49,8 @@ def _acceleration(found: Estimate, jacobian: np.ndarray) -> np.ndarray:
         totals = np.zeros((len(stage.stratum), len(jacobian)))
         for units, values in pieces:
             add_by_group(totals, stage.cluster[units], values * weights[units, None])
-        totals, means = problem.total(totals), np.zeros((len(stage.size), len(jacobian)))
+        totals = problem.total(totals)
+        means = np.zeros((len(stage.size), len(jacobian)))
         add_by_group(means, stage.stratum, totals / stage.size[stage.stratum, None])
         second, third = (((totals - means[stage.stratum]) ** power).sum(0) for power in (2, 3))
     else:

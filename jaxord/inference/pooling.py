@@ -33,9 +33,8 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
             if repr(one.state) != repr(other.state):
                 raise DataError(
                     f"{one.expression.label} learnt another centre or other knots in fit "
-                    f"{number}, so its "
-                    "coefficients mean something else. State them in the formula, as in I(x - 50) "
-                    "or knots=."
+                    f"{number}, so its coefficients mean something else. State them in the "
+                    "formula, as in I(x - 50) or knots=."
                 )
     params = np.array([fit.params for fit in fits])
     within = np.mean([fit.covariance.matrix for fit in fits], axis=0)

@@ -102,7 +102,7 @@ def probabilities(
 ) -> np.ndarray:
     """Rows × levels, on `matrix` or on the rows that were fitted."""
     model = found.model
-    rows = model.on(matrix or found.rows("This").problem.matrices.whole)
+    rows = model.on(matrix or found.problem.matrices.whole)
     if conditional:
         inner = model.spec.conditional_family(len(model.levels)).log_prob
         rows = replace(rows, model=replace(rows.model, log_prob=Bound(given_group, inner)))

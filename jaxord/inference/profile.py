@@ -56,8 +56,10 @@ class _RootSearch:
     def __init__(self, distance: np.ndarray, goal: float) -> None:
         self.distance, self.goal, self.limit = distance, goal, 1e3 * distance
         self.open = np.isfinite(distance)
-        self.low, self.high = np.zeros(len(distance)), np.full(len(distance), np.inf)
-        self.last_distance, self.last_root = np.zeros(len(distance)), np.zeros(len(distance))
+        self.low = np.zeros(len(distance))
+        self.high = np.full(len(distance), np.inf)
+        self.last_distance = np.zeros(len(distance))
+        self.last_root = np.zeros(len(distance))
 
     def update(self, at: np.ndarray, root: np.ndarray) -> None:
         here, inside = self.distance[at], root < self.goal

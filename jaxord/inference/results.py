@@ -43,6 +43,12 @@ class Test(NamedTuple):
 UNTESTED = Test(np.nan, np.nan, np.nan)
 
 
+def p_phrase(p_value: float) -> str:
+    if np.isnan(p_value):
+        return "no test"
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
 def chi2_test(statistic: float, df: float) -> Test:
     return Test(float(statistic), df, float(chi2_p(max(statistic, 0), df))) if df > 0 else UNTESTED
 
@@ -53,7 +59,7 @@ def test_table(
     """A row per test. `df_denom` and `method` appear if any test has them."""
     frame = pd.DataFrame(list(tests.values()), pd.Index(list(tests)), Test._fields)
     frame["df_denom"] = frame["df_denom"].astype(float)
-    unused = ["df_denom"] * bool(frame["df_denom"].isna().all()) + ["method"] * (
-        not frame["method"].any()
+    unused = (["df_denom"] if frame["df_denom"].isna().all() else []) + (
+        ["method"] if not frame["method"].any() else []
     )
     return noted(frame.drop(columns=unused).assign(**columns), notes)

@@ -113,7 +113,7 @@ class RowAverager(Averager):
 
     def _recoded(self, at: Mapping[str, Any]) -> Matrix:
         shape = (
-            self.found.rows("This").problem.matrices.whole.shape
+            self.found.problem.matrices.whole.shape
             if self.found.placement.on_cpu and self.found.optimum
             else None
         )
@@ -155,7 +155,8 @@ class RowAverager(Averager):
 
     def _mapped(self, rows: Any, linear: Any) -> Totals:
         params, levels = self.params @ linear.T, len(self.found.model.levels)
-        first, drawn = self._evaluate(rows, params[:1], 1), self._evaluate(rows, params[1:], 1)
+        first = self._evaluate(rows, params[:1], 1)
+        drawn = self._evaluate(rows, params[1:], 1)
         values = np.concatenate([first.value, drawn.value]).reshape(-1, levels)
         return Totals(values, first.gradient @ linear, rows.weights.sum(1))
 

@@ -1,6 +1,5 @@
 """Choose the simplest adequate model, by both a test and the size of what it leaves out."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,17 +12,19 @@ from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.matrices import matrix_of
 from jaxord.estimation.refits import refit
-from jaxord.families.catalogue import WITH_CUTPOINTS
-from jaxord.inference.brant import brant
+from jaxord.families.catalogue import WITH_CUTPOINTS, Spec
+from jaxord.inference.brant import brant, has_brant_test
 from jaxord.inference.departures import OMNIBUS, equal_slopes, probability_shift
 from jaxord.inference.nested import ratio_test
 from jaxord.inference.nesting import constraints_within
 from jaxord.inference.parallel import parallel_tests
 from jaxord.inference.predict import probabilities
+from jaxord.inference.results import p_phrase
 from jaxord.inference.statistics import likelihood_statistics
 
 _PURPOSE = "select_model"
 _GLIMPSE_ROWS = 32_768
+ALPHA, TOLERANCE = 0.05, 0.01
 OPTIMISM = "The model was chosen with these data, so its p-values and intervals are optimistic."
 
 
@@ -45,16 +46,6 @@ class _Verdict:
 
 def percentage_points(shift: float) -> str:
     return f"{100 * shift:.2g} percentage points"
-
-
-def p_text(p_value: float) -> str:
-    return (
-        "p < 0.001"
-        if p_value < 0.001
-        else f"p = {p_value:.3f}"
-        if np.isfinite(p_value)
-        else "no test"
-    )
 
 
 class _Search:
@@ -99,10 +90,8 @@ class _Search:
 
     def sentence(self, name: str, freer: str) -> str:
         verdict = self.verdicts[name]
-        test, moved = (
-            f"against the {freer} model, {p_text(verdict.p_value)}",
-            percentage_points(verdict.shift),
-        )
+        test = f"against the {freer} model, {p_phrase(verdict.p_value)}"
+        moved = percentage_points(verdict.shift)
         if not verdict.adequate:
             return (
                 f"The {name} model is inadequate: {test}, and a level's probability moves by "
@@ -128,41 +117,37 @@ def choose_model(first: Estimate, alpha: float, tolerance: float) -> Choice:
         name = first.model.spec.name.replace("ordinal", "proportional odds").replace("_", "-")
         return Choice(name, {name: first}, _comparison({name: first}, {}), None, [reason])
     first.require_plain_likelihood(_PURPOSE)
-    kind = spec.name.replace("_", "-")
-    names = [kind, f"partial {kind}", f"free {kind}"]
-    if spec.name == "ordinal":
-        names = (
-            ["proportional odds", "partial proportional odds", "generalized ordered logit"]
-            if spec.link == "logit"
-            else [f"{word}cumulative {spec.link}" for word in ("", "partial ", "free ")]
-        )
+    names = _names(spec)
     search = _Search(first, alpha, tolerance)
     with progress.task("Candidate models") as advance:
-        evidence = (
-            brant(first)
-            if spec.name == "ordinal" and not (spec.scaled or spec.points)
-            else parallel_tests(first, by_term=True)
-        )
+        evidence = brant(first) if has_brant_test(spec) else parallel_tests(first, by_term=True)
         free = search.attempt(names[2], nonparallel=terms)
         advance(2)
         if free is None:
             whole = evidence.loc[OMNIBUS]
             holds = not (whole.p_value < alpha and whole.probability_shift > tolerance)
-            search.candidates[names[0]], search.verdicts[names[0]] = (
-                first,
-                _Verdict(whole.p_value, whole.probability_shift, holds),
-            )
+            search.candidates[names[0]] = first
+            search.verdicts[names[0]] = _Verdict(whole.p_value, whole.probability_shift, holds)
         else:
             search.judge(names[0], first, free)
         search.reasons.append(search.sentence(names[0], names[2]))
         if not search.verdicts[names[0]].adequate:
             if free is not None:
                 _partial(search, names, free, evidence)
-            for _ in _other_kinds(search) if spec.name == "ordinal" else ():
-                advance(1)
+            advance(1)
+            if spec.name == "ordinal":
+                _other_kinds(search)
         if free is not None:
             search.judge(names[2], free, free)
     return _recommend(search, evidence)
+
+
+def _names(spec: Spec) -> list[str]:
+    """What to call the model with parallel slopes, with some free, and with all free."""
+    if spec.name == "ordinal" and spec.link == "logit":
+        return ["proportional odds", "partial proportional odds", "generalized ordered logit"]
+    kind = f"cumulative {spec.link}" if spec.name == "ordinal" else spec.name.replace("_", "-")
+    return [kind, f"partial {kind}", f"free {kind}"]
 
 
 def _partial(search: _Search, names: list[str], free: Estimate, evidence: pd.DataFrame) -> None:
@@ -190,19 +175,20 @@ def _partial(search: _Search, names: list[str], free: Estimate, evidence: pd.Dat
         )
 
 
-def _other_kinds(search: _Search) -> Iterator[None]:
+def _other_kinds(search: _Search) -> None:
     """The adjacent-category and stereotype models, each judged against the multinomial."""
     plain = {"link": "logit", "thresholds": "flexible", "scaled": False}
     terms = tuple(search.first.model.coding.terms())
     # The free adjacent-category model is the multinomial, but also takes an offset or groups.
     free = search.attempt("multinomial", name="adjacent_category", nonparallel=terms, **plain)
-    for name in ("adjacent_category", "stereotype") if free else ():
-        yield
+    if free is None:
+        return
+    for name in ("adjacent_category", "stereotype"):
         shown = name.replace("_", "-")
-        if free and (found := search.attempt(shown, name=name, **plain)):
+        if found := search.attempt(shown, name=name, **plain):
             search.judge(shown, found, free)
             search.reasons.append(search.sentence(shown, "multinomial"))
-    if free is not None and not any(verdict.adequate for verdict in search.verdicts.values()):
+    if not any(verdict.adequate for verdict in search.verdicts.values()):
         search.judge("multinomial (free adjacent-category)", free, free)
 
 

@@ -32,7 +32,8 @@ class Runs:
 
 def _covariances(problem: Problem, solution: Solution) -> np.ndarray:
     layout, good = problem.model.layout, solution.status == Status.CONVERGED
-    report, identity = layout.report @ np.eye(layout.size), np.eye(layout.size)
+    report = layout.report @ np.eye(layout.size)
+    identity = np.eye(layout.size)
     information = np.where(good[:, None, None], solution.information.dense(), identity)
     return np.asarray(
         report
@@ -67,16 +68,15 @@ def run_study(
     constraints = {
         term: rows[independent_rows(rows @ layout.report)] for term, rows in constraints.items()
     }
-    p_values = {name: np.empty(runs) for name in [*constraints, *[BRANT] * brant]}
+    p_values = {name: np.empty(runs) for name in [*constraints, *([BRANT] if brant else [])]}
     start = problem.cold_start() if start is None else start
     for wave, solution in solve_replicates(
         problem, start, range(runs), lambda wave: (None, draw_outcomes(probabilities, seed, wave))
     ):
-        at, covariances = slice(wave.start, wave.stop), _covariances(problem, solution)
-        params[at], errors[at] = (
-            converged_params(problem, solution),
-            np.sqrt(np.einsum("rii->ri", covariances)),
-        )
+        at = slice(wave.start, wave.stop)
+        covariances = _covariances(problem, solution)
+        params[at] = converged_params(problem, solution)
+        errors[at] = np.sqrt(np.einsum("rii->ri", covariances))
         for term, rows in constraints.items():
             p_values[term][at] = _wald_p_values(params[at], covariances, rows)
         if brant:
@@ -92,10 +92,8 @@ def run_study(
 def _brant_p_values(problem: Problem, y: np.ndarray) -> np.ndarray:
     """The omnibus test in each run, from one batch of all the runs' cutpoint fits."""
     binary, count = binary_problem(problem), len(problem.model.levels) - 1
-    layout, outcomes = (
-        binary.model.layout,
-        (y[:, None] > np.arange(count)[:, None]).reshape(-1, y.shape[1]).astype(np.int32),
-    )
+    layout = binary.model.layout
+    outcomes = (y[:, None] > np.arange(count)[:, None]).reshape(-1, y.shape[1]).astype(np.int32)
     solved = solve_replicates(
         binary,
         np.zeros(layout.size),
@@ -128,17 +126,15 @@ def rejection_rate(p_values: np.ndarray, alpha: float) -> tuple[float, float]:
 def summarise(runs: Runs, truth: Mapping[str, float], alpha: float) -> pd.DataFrame:
     """Bias, RMSE, coverage and rejection by parameter, each with its Monte Carlo error."""
     usable = np.isfinite(runs.params).all(1)
-    params, errors, count = runs.params[usable], runs.errors[usable], int(usable.sum())
-    true, reach = (
-        np.array([truth.get(label, np.nan) for label in runs.labels]),
-        critical_value(1 - alpha, None) * errors,
-    )
+    params = runs.params[usable]
+    errors = runs.errors[usable]
+    count = int(usable.sum())
+    true = np.array([truth.get(label, np.nan) for label in runs.labels])
+    reach = critical_value(1 - alpha, None) * errors
     away, unknown = params - true, 0 * true
-    rmse, coverage, rejection = (
-        np.sqrt((away**2).mean(0)),
-        _rate(np.abs(away) <= reach),
-        _rate(np.abs(params) > reach),
-    )
+    rmse = np.sqrt((away**2).mean(0))
+    coverage = _rate(np.abs(away) <= reach)
+    rejection = _rate(np.abs(params) > reach)
     columns = {
         "truth": true,
         "mean": params.mean(0),
@@ -164,4 +160,4 @@ def summarise(runs: Runs, truth: Mapping[str, float], alpha: float) -> pd.DataFr
         f"{len(usable) - count:,} of {len(usable):,} runs lost a level, were separated or did not "
         "converge, and are left out."
     )
-    return noted(table.astype({"runs": int}), [lost] * (not usable.all()))
+    return noted(table.astype({"runs": int}), [lost] if not usable.all() else [])

@@ -38,7 +38,8 @@ def null_model(found: Estimate) -> tuple[float, int]:
         return found.loglik, model.layout.size
     if spec.firth:
         return np.nan, 0
-    target, scores = np.zeros(len(found.params)), model.layout.where(kind="score")
+    target = np.zeros(len(found.params))
+    scores = model.layout.where(kind="score")
     at, target[scores] = np.r_[at, scores], found.params[scores]  # they mean nothing without slopes
     rows = selector(at, len(found.params))
     value = hold(found, "The null model", [(rows, target[at])]).value[0]
@@ -47,7 +48,8 @@ def null_model(found: Estimate) -> tuple[float, int]:
 
 def effective_parameters(found: Estimate) -> float:
     """The sum of the design effects, which stands for the parameter count in a design-based AIC."""
-    naive, layout = found.rows("The design-based AIC").naive, found.model.layout
+    naive = found.rows("The design-based AIC").naive
+    layout = found.model.layout
     model_based, actual = (
         layout.free(layout.free(one.matrix).T) for one in (naive, found.covariance)
     )
@@ -66,9 +68,9 @@ def likelihood_statistics(found: Estimate) -> dict[str, float]:
         name, test = "lr", chi2_test(ratio, count - null_count)
     else:
         wanted = isinstance(found.covariance, Known) and not found.diverging.any()
-        name, test = (
-            "wald",
-            linear_test(found, selector(slopes(found), len(found.params))) if wanted else UNTESTED,
+        name = "wald"
+        test = (
+            linear_test(found, selector(slopes(found), len(found.params))) if wanted else UNTESTED
         )
     statistics |= {f"{name}_statistic": test.statistic, f"{name}_df": test.df}
     if test.df_denom is not None:

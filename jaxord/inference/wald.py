@@ -45,7 +45,9 @@ def linear_test(found: Estimate, rows: np.ndarray, target: np.ndarray | float = 
 
 def _pooled_test(found: Estimate, pooling: Pooling, gap: np.ndarray, rows: np.ndarray) -> Test:
     """Li, Raghunathan and Rubin's D1, which needs only the average share of missing information."""
-    within, between, count = carried(pooling.within, rows), carried(pooling.between, rows), len(gap)
+    within = carried(pooling.within, rows)
+    between = carried(pooling.between, rows)
+    count = len(gap)
     if count > (found.df or np.inf) or np.isnan(statistic := quadratic(gap, within)):
         raise found.refuse(
             "This test", "it has more constraints than the design has degrees of freedom."

@@ -9,7 +9,7 @@ import pandas as pd
 from jaxord.data.formula import Expression
 from jaxord.data.request import Request
 from jaxord.data.sample import Sample, draw_sample
-from jaxord.data.source import Source
+from jaxord.data.source import Source, as_list
 from jaxord.data.survey import SurveyDesign
 from jaxord.data.values import distinct
 from jaxord.errors import DataError
@@ -52,7 +52,7 @@ def _check_levels(sample: Sample) -> None:
 
 
 def _missing_note(name: str, count: int) -> list[str]:
-    return [f"{count:,} rows with no {name} are left out."] * bool(count)
+    return [f"{count:,} rows with no {name} are left out."] if count else []
 
 
 def frequencies(
@@ -79,7 +79,8 @@ def frequencies(
     group, values = (
         categories(sample_column(sample, by)) if by else (np.zeros(len(sample.y), int), [None])
     )
-    weighted, count = cross_table(sample, group, len(values)), len(sample.levels)
+    weighted = cross_table(sample, group, len(values))
+    count = len(sample.levels)
     rows = (
         cross_table(sample, group, len(values), np.ones(len(group)))
         if sample.weighted
@@ -95,7 +96,7 @@ def frequencies(
     notes = _missing_note(outcome, sum(sample.census.missing.values())) + _missing_note(
         by or "", int((group < 0).sum())
     )
-    notes += ["Counts are of rows; percentages and ratios are weighted."] * sample.weighted
+    notes += ["Counts are of rows; percentages and ratios are weighted."] if sample.weighted else []
     if sample.census.ordered:
         columns["cumulative_percent"] = percent.cumsum(1).ravel().tolist()
     if sample.census.ordered and len(values) > 1:
@@ -134,9 +135,7 @@ def table_one(
     sample = _sample(
         data, outcome, design=design, levels=levels, freq_weights=freq_weights, subset=subset
     )
-    table = describe_sample(
-        sample, [variables] if isinstance(variables, str) else variables, categorical
-    )
+    table = describe_sample(sample, as_list(variables), categorical)
     return with_notes(
         table, _missing_note(outcome, sum(sample.census.missing.values())) + table.notes
     )
@@ -154,7 +153,8 @@ def describe_sample(
 
     rows = [["n", "", *(f"{n:,.0f}" for n in counts(np.zeros(len(heads), int), 1, heads)[0]), ""]]
     for name in variables:
-        column, label = sample_column(sample, name), sample.source.labels.get(name) or name
+        column = sample_column(sample, name)
+        label = sample.source.labels.get(name) or name
         if column.dtype.kind in "iuf" and name not in categorical:
             values = column.to_numpy(float)
             rows.append(
@@ -167,10 +167,8 @@ def describe_sample(
             )
         else:
             group, found = categories(column)
-            weighted, test = (
-                counts(group, len(found), sample.weights),
-                independence_test(sample, group, len(found)),
-            )
+            weighted = counts(group, len(found), sample.weights)
+            test = independence_test(sample, group, len(found))
             shares = 100 * weighted / np.maximum(weighted.sum(0), 1e-300)
             for k, (value, ns, percents) in enumerate(
                 zip(found, counts(group, len(found), heads), shares, strict=True)
@@ -191,11 +189,11 @@ def describe_sample(
                 ]
             )
     tests = "p: Kruskal-Wallis for numbers, and Pearson's χ² for categories"
-    notes = [
-        f"{tests}, in their design-based forms. Counts are of rows; the rest is weighted."
-        if sample.weighted
-        else f"{tests}{', allowing for clusters' * bool(sample.sampling and sample.sampling.df)}."
-    ]
+    if sample.weighted:
+        tests += ", in their design-based forms. Counts are of rows; the rest is weighted"
+    elif sample.sampling and sample.sampling.df:
+        tests += ", allowing for clusters"
+    notes = [f"{tests}."]
     return with_notes(
         pd.DataFrame(rows, columns=["Variable", "", *map(str, sample.levels), "Overall", "p"]),
         notes,

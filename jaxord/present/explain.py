@@ -24,55 +24,41 @@ class Explanation(str):
 def explain(fit: Fitted, conf_level: float = 0.95) -> Explanation:
     """The fitted equation, then a sentence for each effect and intercept in the model's terms."""
     found = fit.estimate
-    lines = [
-        f"{title(found)}: {found.model.family.equation}",
-        *equations(found),
-        "",
-        *(f"- {one}" for one in sentences(found, conf_level)),
-    ]
-    return Explanation(
-        "\n".join(
-            [
-                *map(printable, lines),
-                "",
-                "These are associations in these data; they need not be causes.",
-            ]
-        )
-    )
+    lines = [f"{title(found)}: {found.model.family.equation}", *equations(found), ""]
+    lines += [f"- {sentence}" for sentence in sentences(found, conf_level)]
+    lines += ["", "These are associations in these data; they need not be causes."]
+    return Explanation("\n".join(map(printable, lines)))
 
 
 def equations(found: Estimate) -> Iterator[str]:
-    """Each linear predictor with its estimates."""
+    """Each linear predictor with its estimates, and then the thresholds or scores."""
+    coding = found.model.coding
     pairs = list(zip(found.model.layout.parameters, found.params, strict=True))
-    terms = [
-        (p, value)
-        for p, value in pairs
-        if p.kind in ("coefficient", "intercept", "scale") and p.slot != "alpha"
-    ]
+    linear = ("coefficient", "intercept", "scale")
+    terms = [(p, value) for p, value in pairs if p.kind in linear and p.slot != "alpha"]
     sides = dict.fromkeys((_side(p), p.level) for p, _ in terms)
     for side, level in sides:
         if level is None and any(other == side and one is not None for other, one in sides):
-            continue
+            continue  # shared slopes are written into each level's equation
         own = [(p, value) for p, value in terms if _side(p) == side and p.level in (None, level)]
-        text = " ".join(
-            f"{'−' if value < 0 else '+'} {abs(value):.4g}" + f"·{p.term}" * (p.term != "Intercept")
-            for p, value in own
-        )
-        offset = found.model.coding.offset
-        shift = (
-            f" + {found.model.coding.columns[offset].name}"
-            if offset is not None and side == "xβ"
-            else ""
-        )
-        name = "α + " * any(p.kind == "intercept" for p, _ in own) + side
+        parts = [_signed(value, p.term) for p, value in own]
+        if coding.offset is not None and side == "xβ":
+            parts.append(f"+ {coding.columns[coding.offset].name}")
+        name = f"α + {side}" if any(p.kind == "intercept" for p, _ in own) else side
         name += "" if level is None else f" for {level}"
-        yield f"{name} = {text.removeprefix('+ ')}{shift}"
-    for kind, symbol in (("threshold", "θ"), ("score", "φ")):
-        if values := [f"{value:.4g} ({p.level})" for p, value in pairs if p.kind == kind]:
-            yield (
-                f"{symbol} = "
-                f"{', '.join(values[:_MOST_THRESHOLDS])}{', …' * (len(values) > _MOST_THRESHOLDS)}"
-            )
+        yield f"{name} = {' '.join(parts).removeprefix('+ ')}"
+    for slot, symbol in (("cuts", "θ"), ("alpha", "α"), ("scores", "φ")):
+        values = [
+            f"{value:.4g} ({p.level})" for p, value in pairs if (p.slot, p.column) == (slot, 0)
+        ]
+        if values:
+            more = ", …" if len(values) > _MOST_THRESHOLDS else ""
+            yield f"{symbol} = {', '.join(values[:_MOST_THRESHOLDS])}{more}"
+
+
+def _signed(value: float, term: str) -> str:
+    text = f"{'−' if value < 0 else '+'} {abs(value):.4g}"
+    return text if term == "Intercept" else f"{text}·{term}"
 
 
 def _side(parameter: Parameter) -> str:
@@ -107,7 +93,7 @@ def _figure(row: Any, conf_level: float, sign: int | None) -> str:
         value, *ends = values if sign is None else np.exp(sign * values)
     digits = 3 if not abs(ends[1] - ends[0]) < 0.005 else 5
     bounds = interval(min(ends), max(ends), digits)
-    return number(value, digits) + f" ({100 * conf_level:g}% interval {bounds})" * bool(bounds)
+    return number(value, digits) + (f" ({100 * conf_level:g}% interval {bounds})" if bounds else "")
 
 
 def _event(found: Estimate, parameter: Parameter) -> str:
@@ -149,10 +135,8 @@ def _change(found: Estimate, parameter: Parameter) -> str | None:
     coding = found.model.coding
     column = coding.columns[parameter.column]
     parts = column.parts if column.level is None else column.parts[:-1]
-    factor, own = (
-        coding.factors[parts[0][0]],
-        {v for f, _, _ in parts for v in coding.factors[f].expression.variables},
-    )
+    factor = coding.factors[parts[0][0]]
+    own = {v for f, _, _ in parts for v in coding.factors[f].expression.variables}
     related = [
         k
         for k in coding.formulas.get("main", ())
@@ -186,7 +170,7 @@ def _change(found: Estimate, parameter: Parameter) -> str | None:
         f"{0 if f.levels is None else 'at its average level' if f.contrasts else f.levels[f.base]}"
         for label, f in partners.items()
     ]
-    return text + f", where {' and '.join(where)}" * bool(where)
+    return text + (f", where {' and '.join(where)}" if where else "")
 
 
 def _slope(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -> str:
@@ -194,17 +178,15 @@ def _slope(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -
     if change is None:
         return (
             f"{parameter.label} is {_figure(row, conf_level, None)}. It is part of an "
-            "interaction, a curve or a "
-            "contrast, and has no meaning alone: see jo.effects or jo.predictions."
+            "interaction, a curve or a contrast, and has no meaning alone: see jo.effects or "
+            "jo.predictions."
         )
-    held = ", with the other predictors the same" * (
-        len(model.coding.predictors()) > 1
-    ) + ", within one group" * bool(model.spec.points)
-    start, event, measure = (
-        f"{change[0].upper()}{change[1:]}{held}",
-        _event(found, parameter),
-        model.family.measure,
-    )
+    held = (
+        ", with the other predictors the same" if len(model.coding.predictors()) > 1 else ""
+    ) + (", within one group" if model.spec.points else "")
+    start = f"{change[0].upper()}{change[1:]}{held}"
+    event = _event(found, parameter)
+    measure = model.family.measure
     if parameter.kind == "scale":
         return (
             f"{start}, the spread of the latent outcome is multiplied by "
@@ -256,11 +238,11 @@ def _slope(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -
 def _intercept(found: Estimate, parameter: Parameter, row: Any, conf_level: float) -> str:
     spec, event = found.model.spec, _event(found, parameter)
     start = (
-        "Where every number is 0 and every factor is at its base"
+        "Where every numeric term is 0 and every factor is at its base"
         if found.model.coding.predictors()
         else "Overall"
     )
-    start += ", in a group whose intercept is zero" * bool(spec.points)
+    start += ", in a group whose intercept is zero" if spec.points else ""
     if spec.choice and not spec.choice.is_conditional:
         return (
             f"{start}, the utility of {parameter.level} exceeds that of "

@@ -21,14 +21,18 @@ Key = tuple[str, str, str]
 
 def coefficient_rows(found: Estimate, exponentiate: bool, conf_level: float) -> pd.DataFrame:
     """The slopes and other parameters of interest, with `heading`, `category` and references."""
-    table, coding, rows, seen = tidy(found, exponentiate, conf_level), found.model.coding, [], set()
+    table = tidy(found, exponentiate, conf_level)
+    coding = found.model.coding
+    rows = []
+    seen = set()
     for parameter, row in zip(found.model.layout.parameters, table.to_dict("records"), strict=True):
         if parameter.kind == "threshold" or (
             parameter.kind == "intercept" and not parameter.column
         ):
             continue
         prefix = f"{parameter.slot}: " if parameter.label.startswith(f"{parameter.slot}: ") else ""
-        heading, category = prefix + variable_label(found, parameter.variable or parameter.term), ""
+        heading = prefix + variable_label(found, parameter.variable or parameter.term)
+        category = ""
         column = coding.columns[parameter.column]
         parts = column.parts if column.level is None else column.parts[:-1]
         if (
@@ -67,7 +71,7 @@ def _cell(row: Any) -> str:
         else 4
     )
     bounds = interval(row.conf_low, row.conf_high, digits)
-    return number(row.estimate, digits) + f" ({bounds})" * bool(bounds)
+    return number(row.estimate, digits) + (f" ({bounds})" if bounds else "")
 
 
 def table(
@@ -108,8 +112,8 @@ def table(
     keys.sort(key=lambda key: (rank[key[:1]], rank[key[:2]], bool(key[2])))
     rows = [
         [
-            key[0] * (key[:1] != last[:1]),
-            key[1] * (key[:2] != last[:2]),
+            "" if key[:1] == last[:1] else key[0],
+            "" if key[:2] == last[:2] else key[1],
             key[2],
             *(cells.get(key, "") for cells in columns.values()),
         ]

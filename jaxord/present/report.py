@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from jaxord import progress
 from jaxord.data.files.writing import write_atomically
@@ -11,20 +12,8 @@ from jaxord.errors import ConvergenceError, DataError, FitWarning
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.refits import refit
 from jaxord.families.catalogue import WITH_CUTPOINTS
-from jaxord.inference.selection import Choice, choose_model
+from jaxord.inference.selection import ALPHA, TOLERANCE, Choice, choose_model
 from jaxord.present.methods import methods_paragraph
-from jaxord.present.report_sections import (
-    ALPHA,
-    TOLERANCE,
-    Item,
-    alternatives_section,
-    attempted,
-    checks_section,
-    model_section,
-    probabilities_section,
-    sample_section,
-    table_one_section,
-)
 from jaxord.present.wording import title
 
 
@@ -45,65 +34,46 @@ def report(fit: Fitted, path: str | os.PathLike[str]) -> None:
         warnings.simplefilter("ignore", FitWarning)  # each is a note on the page
         choice, why_not = _choice(found)
         advance(1)
-        best = choice.candidates[choice.recommended] if choice else found
-        best = found if best.model.spec == found.model.spec else best
-        checked_by = (
-            None
-            if choice is None
-            else "Brant's test"
-            if found.model.spec.name == "ordinal"
-            and not (found.model.spec.scaled or found.model.spec.points)
-            else "Wald tests"
-        )
-        parts: dict[str, Callable[[], Iterator[Item]]] = {
-            "Sample and missing data": lambda: sample_section(found),
-            "Table 1": lambda: table_one_section(found),
-            "The model": lambda: model_section(found),
-            "Checks": lambda: checks_section(found, choice),
-            "Alternatives and recommendation": lambda: alternatives_section(
-                found, best, choice, why_not
-            ),
-            "Predicted probabilities": lambda: probabilities_section(best),
-            "Methods": lambda: iter(
-                [Item("text", methods_paragraph(found, checked_by, ALPHA, TOLERANCE))]
-            ),
-        }
         sections = {}
-        for heading, make in parts.items():
-            sections[heading] = attempted(make)
+        for heading, items in _sections(found, choice, why_not):
+            sections[heading] = items
             advance(1)
-    template = Environment(
-        loader=PackageLoader("jaxord.present", ""), autoescape=True
-    ).get_template("report.html")
-    lead = f"{title(found)}, {found.census.nobs:,} observations." + (
-        f" Recommended: the {choice.recommended} model." if choice else ""
-    )
-    page = template.render(
-        outcome=found.census.label or found.census.outcome,
-        lead=lead,
-        warnings=found.notes,
-        sections=sections,
+    lead = f"{title(found)}, {found.census.nobs:,} observations."
+    lead += f" Recommended: the {choice.recommended} model." if choice else ""
+    pages = Environment(loader=PackageLoader("jaxord.present", ""), autoescape=True)
+    outcome = found.census.label or found.census.outcome
+    page = pages.get_template("report.html").render(
+        outcome=outcome, lead=lead, warnings=found.notes, sections=sections
     )
     write_atomically(path, page.encode())
 
 
 def _choice(found: Estimate) -> tuple[Choice | None, str]:
-    spec = found.model.spec
-    if (
-        spec.name not in WITH_CUTPOINTS
-        or len(found.model.levels) < 3
-        or not found.model.coding.terms()
-    ):
-        return (
-            None,
-            "This model has no parallel slopes, so there are no alternatives to them to compare.",
-        )
+    """The choice among the alternatives, or why there is none."""
+    model = found.model
+    if model.spec.name not in WITH_CUTPOINTS or len(model.levels) < 3 or not model.coding.terms():
+        return None, "This model has no parallel slopes, so there are no alternatives to compare."
     try:
-        first = (
-            refit(found, "report", nonparallel=())
-            if spec.nonparallel
-            else replace(found, draws=None)
-        )
-        return choose_model(first, ALPHA, TOLERANCE), ""
+        parallel = refit(found, "report", nonparallel=()) if model.spec.nonparallel else found
+        return choose_model(replace(parallel, draws=None), ALPHA, TOLERANCE), ""
     except (DataError, ConvergenceError) as error:
         return None, str(error)
+
+
+def _sections(found: Estimate, choice: Choice | None, why_not: str) -> Iterator[tuple[str, Any]]:
+    from jaxord.present import report_sections as parts  # it imports matplotlib, which is slow
+
+    best = choice.candidates[choice.recommended] if choice else found
+    best = found if best.model.spec == found.model.spec else best
+    no_alternatives = iter([parts.Item("note", why_not)])
+    alternatives = parts.alternatives_section(found, best, choice) if choice else no_alternatives
+    sections = {
+        "Sample and missing data": parts.sample_section(found),
+        "Table 1": parts.table_one_section(found),
+        "The model": parts.model_section(found),
+        "Checks": parts.checks_section(found, choice),
+        "Alternatives and recommendation": alternatives,
+        "Predicted probabilities": parts.probabilities_section(best),
+        "Methods": iter([parts.Item("text", methods_paragraph(found, checked=bool(choice)))]),
+    }
+    return ((heading, list(parts.attempted(items))) for heading, items in sections.items())

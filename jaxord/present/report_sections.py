@@ -4,28 +4,32 @@ import base64
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.inference.departures import OMNIBUS
 from jaxord.inference.goodness import goodness_of_fit
 from jaxord.inference.nested import term_tests
-from jaxord.inference.selection import OPTIMISM, Choice
-from jaxord.present import summary
+from jaxord.inference.selection import ALPHA, OPTIMISM, TOLERANCE, Choice
+from jaxord.present import plot, summary
 from jaxord.present.descriptive import describe_sample
 from jaxord.present.explain import sentences
 from jaxord.present.models_table import table as models_table
-from jaxord.present.table import Table, with_notes
-from jaxord.present.text import degrees, number, p_value
+from jaxord.present.plot.coefficients import MOST_ROWS, forest_height
+from jaxord.present.table import with_notes
+from jaxord.present.text import degrees, interval, number, p_value
 from jaxord.present.wording import title, variable_label
 
-ALPHA, TOLERANCE = 0.05, 0.01
 _MOST_PLOTS = 12
-_PLOTTED_ROWS = 20_000
+_AVERAGED_ROWS = 20_000
+_ABOUT_THE_SAMPLE = ("Outcome", "Rows", "Std. errors")
 
 
 @dataclass(frozen=True)
@@ -36,254 +40,142 @@ class Item:
     content: Any
 
 
-def attempted(make: Callable[[], Iterator[Item]]) -> list[Item]:
-    """A part's items, as far as it got, and then why it could go no further."""
-    items = []
+def attempted(items: Iterator[Item]) -> Iterator[Item]:
+    """A part's items, as far as it gets, and then why it could go no further."""
     try:
-        for item in make():
-            items.append(item)
+        yield from items
     except (DataError, ConvergenceError) as error:
-        items.append(Item("note", str(error)))
-    return items
+        yield Item("note", str(error))
+
+
+def _table(columns: dict[str, Any], *notes: str) -> Item:
+    return Item("table", with_notes(pd.DataFrame(columns), notes))
+
+
+def _tests(tests: pd.DataFrame, heading: str, name: Callable[[str], str], **more: Any) -> Item:
+    columns = {
+        heading: list(map(name, tests.index)),
+        "Statistic": [number(one, 2) for one in tests.statistic],
+        "df": [degrees(row["df"], row.get("df_denom", np.nan)) for _, row in tests.iterrows()],
+        "p": list(map(p_value, tests.p_value)),
+    }
+    methods = " or ".join(filter(None, dict.fromkeys(tests.get("method", ()))))
+    notes = [f"Method: {methods}."] if methods else []
+    return _table(columns | more, *notes, *tests.attrs.get("notes", ()))
+
+
+def _points(shifts: pd.Series) -> list[str]:
+    return ["" if np.isnan(shift) else f"{100 * shift:.2f}" for shift in shifts]
+
+
+def _figure(draw: Callable[..., Any], caption: str, height: float, wide: bool = False) -> Any:
+    figure, buffer = Figure((8 if wide else 5, height), layout="constrained"), io.BytesIO()
+    draw(ax=figure.subplots())
+    with rc_context({"svg.hashsalt": "jaxord"}):  # so that the same fit gives the same file
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return {"data": base64.b64encode(buffer.getvalue()).decode(), "caption": caption, "wide": wide}
+
+
+def _coefficients(found: Estimate, draw: Any, caption: str, per_row: int) -> Iterator[Item]:
+    coding = found.model.coding
+    references = sum(factor.levels is not None for factor in coding.factors)
+    height = forest_height(min(len(coding.formulas["main"]) + references, MOST_ROWS), per_row)
+    yield Item("figures", [_figure(partial(draw, found), caption, height, wide=True)])
 
 
 def sample_section(found: Estimate) -> Iterator[Item]:
-    census = found.census
-    yield Item(
-        "facts",
-        [
-            (name, text)
-            for name, text in summary.facts(found)
-            if name in ("Outcome", "Rows", "Std. errors")
-        ],
-    )
-    inside = census.rows - census.outside
-    rows = [
-        [variable_label(found, name), f"{count:,}", f"{100 * count / inside:.1f}%"]
-        for name, count in census.missing.items()
-    ]
-    if rows:
-        yield Item(
-            "table",
-            with_notes(
-                pd.DataFrame(rows, columns=["Variable", "Missing", "Share"]),
-                ["A row with any missing value is left out."],
-            ),
-        )
-    else:
+    yield Item("facts", [fact for fact in summary.facts(found) if fact[0] in _ABOUT_THE_SAMPLE])
+    missing, inside = found.census.missing, found.census.rows - found.census.outside
+    if not missing:
         yield Item("text", "No value that the model needs is missing.")
+        return
+    columns = {
+        "Variable": [variable_label(found, name) for name in missing],
+        "Missing": [f"{count:,}" for count in missing.values()],
+        "Share": [f"{count / inside:.1%}" for count in missing.values()],
+    }
+    yield _table(columns, "A row with any missing value is left out.")
 
 
 def table_one_section(found: Estimate) -> Iterator[Item]:
     if found.model.spec.choice:
         raise found.refuse("Table 1", "its outcome belongs to cases, not rows.")
-    coding = found.model.coding
-    groups = [
-        name
-        for name, one in coding.variables.items()
-        if one.levels is not None or len(one.codes) == 2
-    ]
-    yield Item(
-        "table", describe_sample(found.rows("report").problem.sample, coding.predictors(), groups)
-    )
-
-
-def _figure(
-    draw: Callable[..., Any], description: str, width: float, height: float
-) -> dict[str, Any]:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    figure, buffer = Figure((width, height), layout="constrained"), io.BytesIO()
-    draw(ax=figure.subplots())
-    with rc_context({"svg.hashsalt": "jaxord"}):
-        figure.savefig(
-            buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        )
-    return {
-        "data": base64.b64encode(buffer.getvalue()).decode(),
-        "description": description,
-        "wide": width > 6,
-    }
-
-
-def _coefficient_figure(
-    found: Estimate, draw: Callable[..., Any], description: str, per_row: int
-) -> Item:
-    from jaxord.present.plot.style import rows_height
-
-    coding = found.model.coding
-    rows = len(coding.formulas["main"]) + sum(
-        factor.levels is not None for factor in coding.factors
-    )
-    return Item(
-        "figures",
-        [
-            _figure(
-                lambda ax: draw(found, ax=ax),
-                description,
-                8,
-                rows_height(round(min(rows, 120) * max(1, per_row / 2.5))),
-            )
-        ],
-    )
+    coding, sample = found.model.coding, found.rows("report").problem.sample
+    groups = [name for name, variable in coding.variables.items() if variable.groups]
+    yield Item("table", describe_sample(sample, coding.predictors(), groups))
 
 
 def model_section(found: Estimate) -> Iterator[Item]:
-    from jaxord.present import plot
-
-    yield Item(
-        "facts",
-        [
-            (name, text)
-            for name, text in summary.facts(found)
-            if name not in ("Outcome", "Rows", "Std. errors")
-        ],
-    )
+    yield Item("facts", [fact for fact in summary.facts(found) if fact[0] not in _ABOUT_THE_SAMPLE])
     yield Item("table", models_table(found, names=["Estimate"]))
     levels = {p.level for p in found.model.layout.parameters if p.kind == "coefficient"}
-    yield _coefficient_figure(
-        found, plot.forest, "The coefficients, with 95% intervals.", len(levels)
-    )
+    caption = "The coefficients, with 95% intervals."
+    yield from attempted(_coefficients(found, plot.forest, caption, len(levels)))
     yield Item("details", ("Each estimate in words", list(sentences(found))))
 
 
-def _tests(tests: pd.DataFrame, first: str, **more: Any) -> Table:
-    df = [degrees(row["df"], row.get("df_denom", np.nan)) for _, row in tests.iterrows()]
-    columns = {
-        first: list(tests.index),
-        "Statistic": [number(one, 2) for one in tests.statistic],
-        "df": df,
-        "p": list(map(p_value, tests.p_value)),
-    }
-    methods = (
-        [f"Method: {' or '.join(filter(None, dict.fromkeys(tests['method'])))}."]
-        if "method" in tests
-        else []
-    )
-    return with_notes(pd.DataFrame(columns | more), methods + list(tests.attrs.get("notes", ())))
+def checks_section(found: Estimate, choice: Choice | None) -> Iterator[Item]:
+    if choice is not None and choice.evidence is not None:
+        yield from attempted(_parallel_slopes(found, choice.evidence))
+    yield from attempted(_terms(found))
+    yield from attempted(_goodness(found))
 
 
 def _verdict(row: Any) -> str:
     if np.isnan(row.p_value):
         return "cannot be tested"
-    return (
-        "no evidence against"
-        if row.p_value >= ALPHA
-        else "not parallel"
-        if row.probability_shift > TOLERANCE
-        else "differs, but too little to matter"
+    if row.p_value >= ALPHA:
+        return "no evidence against"
+    return "not parallel" if row.probability_shift > TOLERANCE else "differs too little to matter"
+
+
+def _parallel_slopes(found: Estimate, evidence: pd.DataFrame) -> Iterator[Item]:
+    yield Item("heading", "Are the slopes parallel?")
+    yield Item(
+        "text",
+        "The range is across cutpoints. The shift is how far freeing the term moves a level's "
+        "predicted probability, in percentage points on average.",
     )
+    measure = "ratio" if "ratio_low" in evidence else "slope"
+    ranges = evidence[[f"{measure}_low", f"{measure}_high"]].to_numpy()
+    more = {
+        f"Range of {measure}": [interval(low, high, 3) for low, high in ranges],
+        "Shift": _points(evidence.probability_shift),
+        "Verdict": list(map(_verdict, evidence.itertuples())),
+    }
+    named = evidence.rename(index={OMNIBUS: "All terms"})
+    yield _tests(named, "Term", partial(variable_label, found), **more)
+    caption = "Each coefficient by cutpoint, against the common slope."
+    yield from _coefficients(found, plot.cutpoints, caption, len(found.model.levels) - 1)
 
 
-def checks_section(found: Estimate, choice: Choice | None) -> Iterator[Item]:
-    from jaxord.present import plot
-
-    if choice is not None and choice.evidence is not None:
-        evidence, measure = choice.evidence, "ratio" if "ratio_low" in choice.evidence else "slope"
-        spans = [
-            f"{number(low, 3)} to {number(high, 3)}" * bool(low == low)
-            for low, high in evidence[[f"{measure}_low", f"{measure}_high"]].to_numpy()
-        ]
-        more = {
-            f"Range of {measure}": spans,
-            "Shift": [
-                f"{100 * shift:.2f}" if shift == shift else ""
-                for shift in evidence.probability_shift
-            ],
-            "Verdict": list(map(_verdict, evidence.itertuples())),
-        }
-        yield Item("heading", "Are the slopes parallel?")
-        yield Item(
-            "text",
-            "The range is across cutpoints. The shift is how far freeing the term moves a level's "
-            "predicted probability, in percentage points on average.",
-        )
-        yield Item(
-            "table",
-            _tests(
-                evidence.rename(
-                    index=lambda term: (
-                        "All terms" if term == OMNIBUS else variable_label(found, term)
-                    )
-                ),
-                "Term",
-                **more,
-            ),
-        )
-        yield from attempted(
-            lambda: iter(
-                [
-                    _coefficient_figure(
-                        found,
-                        plot.cutpoints,
-                        "Each coefficient by cutpoint, against the common slope.",
-                        len(found.model.levels) - 1,
-                    )
-                ]
-            )
-        )
+def _terms(found: Estimate) -> Iterator[Item]:
     yield Item("heading", "Does each term matter?")
-    yield from attempted(
-        lambda: iter(
-            [
-                Item(
-                    "table",
-                    _tests(
-                        term_tests(found).rename(index=lambda term: variable_label(found, term)),
-                        "Term",
-                    ),
-                )
-            ]
-        )
-    )
+    yield _tests(term_tests(found), "Term", partial(variable_label, found))
+
+
+def _goodness(found: Estimate) -> Iterator[Item]:
+    def name(test: str) -> str:
+        return test.replace("_deviance", ", deviance").replace("_", "-").title()
+
     yield Item("heading", "Do the predictions match the data?")
-    yield Item(
-        "table",
-        _tests(
-            goodness_of_fit(found).rename(
-                index=lambda name: name.replace("_deviance", ", deviance").replace("_", "-").title()
-            ),
-            "Test",
-        ),
-    )
-    yield Item(
-        "figures",
-        [
-            _figure(
-                lambda ax: plot.observed_predicted(found, ax=ax),
-                "Observed against predicted, in tenths of each level's prediction.",
-                5,
-                3.5,
-            )
-        ],
-    )
+    yield _tests(goodness_of_fit(found), "Test", name)
+    caption = "Observed against predicted, in tenths of each level's prediction."
+    yield Item("figures", [_figure(partial(plot.observed_predicted, found), caption, 3.5)])
 
 
-def alternatives_section(
-    found: Estimate, best: Estimate, choice: Choice | None, why_not: str
-) -> Iterator[Item]:
-    if choice is None:
-        yield Item("note", why_not)
-        return
+def alternatives_section(found: Estimate, best: Estimate, choice: Choice) -> Iterator[Item]:
     table = choice.comparison
+    criteria = {"Design-based AIC": "aic"} if found.weighted else {"AIC": "aic", "BIC": "bic"}
     columns = {
         "Model": list(table.index),
         "Parameters": list(table.n_params),
-        "Design-based AIC" if found.weighted else "AIC": [f"{one:,.1f}" for one in table.aic],
-    }
-    columns |= {} if found.weighted else {"BIC": [f"{one:,.1f}" for one in table.bic]}
-    columns |= {
+        **{name: [f"{one:,.1f}" for one in table[key]] for name, key in criteria.items()},
         "p": list(map(p_value, table.p_value)),
-        "Shift": [f"{100 * one:.2f}" for one in table.probability_shift],
+        "Shift": _points(table.probability_shift),
         "Adequate": ["yes" if one else "no" for one in table.adequate],
     }
-    yield Item(
-        "table",
-        with_notes(
-            pd.DataFrame(columns), ["p and shift compare each model with the freest of its kind."]
-        ),
-    )
+    yield _table(columns, "p and shift compare each model with the freest of its kind.")
     yield Item("strong", f"Recommendation: the {choice.recommended} model.")
     yield Item("list", [*choice.reasons, OPTIMISM])
     if best is not found:
@@ -291,36 +183,23 @@ def alternatives_section(
 
 
 def probabilities_section(best: Estimate) -> Iterator[Item]:
-    from jaxord.present import plot
-
-    sample, spec, names = (
-        best.rows("report").problem.sample,
-        best.model.spec,
-        best.model.coding.predictors(),
-    )
-    names = [name for name in names if not spec.choice or name in spec.choice.individual]
-    others = (
-        "observed"
-        if len(sample.y) <= _PLOTTED_ROWS or spec.choice or sample.positions is not None
-        else "means"
-    )
-    how = (
-        "averaged over the sample's other predictors"
-        if others == "observed"
-        else "with the other predictors at their means"
-    )
-    yield Item(
-        "text",
-        f"From the {title(best).lower()} model, {how}, with 95% intervals."
-        + f" The first {_MOST_PLOTS} predictors are shown." * (len(names) > _MOST_PLOTS),
-    )
+    sample, choice = best.rows("report").problem.sample, best.model.spec.choice
+    names = [
+        one for one in best.model.coding.predictors() if not choice or one in choice.individual
+    ]
+    others, how = "observed", "averaged over the sample's other predictors"
+    if len(sample.y) > _AVERAGED_ROWS and not choice and sample.positions is None:
+        others, how = "means", "with the other predictors at their means"
+    yield Item("text", f"From the {title(best).lower()} model, {how}, with 95% intervals.")
+    if len(names) > _MOST_PLOTS:
+        yield Item("note", f"The first {_MOST_PLOTS} predictors are shown.")
     figures = []
     for name in names[:_MOST_PLOTS]:
-        rows = len(best.model.coding.variables[name].levels or ())
-        draw = lambda ax, name=name: plot.probabilities(best, name, others=others, ax=ax)  # noqa: E731
-        figures.append(
-            _figure(
-                draw, f"By {variable_label(best, name)}.", 5, max(3.5, 0.8 + 0.42 * min(rows, 60))
-            )
-        )
+        rows = min(len(best.model.coding.variables[name].levels or ()), 60)
+        draw = partial(plot.probabilities, best, name, others=others)
+        try:
+            caption = f"By {variable_label(best, name)}."
+            figures.append(_figure(draw, caption, max(3.5, 0.8 + 0.42 * rows)))
+        except DataError as error:
+            yield Item("note", f"{name}: {error}")
     yield Item("figures", figures)

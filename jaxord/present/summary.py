@@ -1,21 +1,28 @@
 """The summary of a fit: enough for a reader to catch a wrong coding at a glance."""
 
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 
 from jaxord.estimation.estimate import Estimate
+from jaxord.families.choice import ChoiceSpec
 from jaxord.inference.choices import random_covariance
 from jaxord.inference.coefficients import exponentiated, tidy
-from jaxord.present.text import aligned, interval, number, p_value, printable
+from jaxord.inference.results import p_phrase
+from jaxord.present.text import aligned, degrees, interval, number, p_value, printable
 from jaxord.present.wording import direction, title
 
 _WIDTH = 100
 _MOST_LISTED = 12
 _MOST_THRESHOLDS = 20
 Facts = list[tuple[str, str]]
+
+
+def _labelled(name: str, label: str) -> str:
+    return f"{name} ({label})" if label else name
 
 
 def _outcome(found: Estimate) -> str:
@@ -26,9 +33,8 @@ def _outcome(found: Estimate) -> str:
     ]
     if len(levels) > _MOST_LISTED:
         shown = [*shown[:3], f"… {len(levels):,} levels …", f"{levels[-1]} ({census.counts[-1]:,})"]
-    text = f"{census.outcome}{f' ({census.label})' * bool(census.label)}: " + (
-        " < " if found.model.family.ordered else ", "
-    ).join(shown)
+    listing = (" < " if found.model.family.ordered else ", ").join(shown)
+    text = f"{_labelled(census.outcome, census.label)}: {listing}"
     if found.model.spec.name in ("multinomial", "choice"):
         text += f"; reference {levels[found.model.spec.reference]}"
     if empty := census.empty_levels:
@@ -45,6 +51,8 @@ def predictor_lines(found: Estimate) -> Iterator[str]:
         if factor is not None and factor.levels is not None:
             coded = "own contrasts" if factor.contrasts else f"base {factor.levels[factor.base]}"
             text = f"factor, {len(factor.levels)} levels, {coded}"
+        elif variable.levels and isinstance(variable.levels[0], bool):
+            text = "true (1) against false (0)"
         elif variable.levels is not None:
             text = f"scored in the order {', '.join(map(str, variable.levels[:_MOST_LISTED]))}"
         else:
@@ -54,7 +62,7 @@ def predictor_lines(found: Estimate) -> Iterator[str]:
                     f"; its {len(variable.codes)} whole values are fitted as a line: write "
                     f"C({name}) for a factor"
                 )
-        yield f"{name}{f' ({variable.label})' * bool(variable.label)}: {text}"
+        yield f"{_labelled(name, variable.label)}: {text}"
     if coding.offset is not None:
         yield f"{coding.columns[coding.offset].name}: offset"
 
@@ -66,13 +74,13 @@ def rows_line(found: Estimate) -> str:
         parts[0] += (
             f", as {census.nobs:,} {'observations' if census.units == 'rows' else census.units}"
         )
-    parts += [f"{census.outside:,} outside the subset"] * bool(census.outside)
-    parts += [f"{census.weightless:,} with zero weight"] * bool(census.weightless)
+    parts += [f"{census.outside:,} outside the subset"] if census.outside else []
+    parts += [f"{census.weightless:,} with zero weight"] if census.weightless else []
     if census.missing:
         parts.append(
             "missing " + ", ".join(f"{name} {count:,}" for name, count in census.missing.items())
         )
-        parts[-1] += " (their whole cases are dropped)" * (census.units == "cases")
+        parts[-1] += " (their whole cases are dropped)" if census.units == "cases" else ""
     return "; ".join(parts)
 
 
@@ -83,38 +91,34 @@ def errors_line(found: Estimate) -> str:
 
 
 def facts(found: Estimate) -> Facts:
+    """What was fitted, and to what."""
     model, spec = found.model, found.model.spec
-    facts = [
+    steps = [f"{number}. {step}" for number, step in enumerate(found.steps, 1)]
+    pairs = [
         ("Formula", model.formula),
         ("Equation", model.family.equation),
         ("Outcome", _outcome(found)),
+        ("Direction", direction(found)),
+        *_under("Predictors", predictor_lines(found)),
+        ("Nonparallel", ", ".join(spec.nonparallel)),
+        *_under("Chosen by", steps),
+        ("Thresholds", "" if spec.thresholds == "flexible" else spec.thresholds),
+        *(_choice_facts(spec.choice, model.levels) if spec.choice else []),
+        ("Rows", rows_line(found)),
+        ("Std. errors", errors_line(found)),
     ]
-    facts.append(("Direction", direction(found)))
-    facts += [("" if k else "Predictors", line) for k, line in enumerate(predictor_lines(found))]
-    facts.append(("Nonparallel", ", ".join(spec.nonparallel)))
-    facts += [("" if k else "Chosen by", f"{k + 1}. {step}") for k, step in enumerate(found.steps)]
-    facts.append(("Thresholds", spec.thresholds * (spec.thresholds != "flexible")))
-    if spec.choice and spec.choice.random:
-        terms = ", ".join(f"{one.name} {one.distribution}" for one in spec.choice.random)
-        facts.append(
-            (
-                "Random",
-                f"{terms}; {spec.choice.draws:,} Sobol draws per "
-                f"{spec.choice.panel or spec.choice.case}",
-            )
-        )
-    if spec.choice and spec.choice.nests:
-        facts.append(
-            (
-                "Nests",
-                "; ".join(
-                    f"{name}: {', '.join(str(model.levels[k]) for k in at)}"
-                    for name, at in spec.choice.nests
-                ),
-            )
-        )
-    facts += [("Rows", rows_line(found)), ("Std. errors", errors_line(found))]
-    return [(name, text) for name, text in facts if text]
+    return [(name, text) for name, text in pairs if text]
+
+
+def _under(heading: str, lines: Iterable[str]) -> Facts:
+    return [("" if k else heading, line) for k, line in enumerate(lines)]
+
+
+def _choice_facts(spec: ChoiceSpec, levels: Sequence[Any]) -> Facts:
+    terms = ", ".join(f"{one.name} {one.distribution}" for one in spec.random)
+    draws = f"{terms}; {spec.draws:,} Sobol draws per {spec.panel or spec.case}"
+    nests = [f"{name}: {', '.join(str(levels[k]) for k in at)}" for name, at in spec.nests]
+    return [("Random", draws if terms else ""), ("Nests", "; ".join(nests))]
 
 
 def _table(found: Estimate) -> tuple[list[str], list[list[str]]]:
@@ -123,116 +127,82 @@ def _table(found: Estimate) -> tuple[list[str], list[list[str]]]:
     thresholds = table.index[table.kind == "threshold"]
     hidden = thresholds[2:-2] if len(thresholds) > _MOST_THRESHOLDS else thresholds[:0]
     table = table.drop(hidden)
+    header = ["", "estimate", "std. error", "z" if found.df is None else "t", "p"]
+    header += [measure] if measure else []
+    header.append("95% percentile interval" if found.draws else "95% interval")
     ratios = exponentiated(found, table.copy(), table.kind == "coefficient") if measure else table
-    kind = "percentile " if found.draws else ""
-    header = [
-        "",
-        "estimate",
-        "std. error",
-        "z" if found.df is None else "t",
-        "p",
-        *[measure] * bool(measure),
-        f"95% {kind}interval",
-    ]
     rows = []
     for row, ratio in zip(table.itertuples(), ratios.itertuples(), strict=True):
-        tested = row.kind not in ("threshold", "nest", "score")
+        tested = row.kind not in ("threshold", "nest", "score") and np.isfinite(row.statistic)
         cells = [row.label, number(row.estimate), number(row.std_error)]
-        cells += (
-            [
-                number(row.statistic, 2)
-                if abs(row.statistic) >= 0.1
-                else f"{row.statistic:.2f}".replace("nan", ""),
-                p_value(row.p_value),
-            ]
-            if tested
-            else ["", ""]
-        )
+        cells += [f"{row.statistic:.2f}", p_value(row.p_value)] if tested else ["", ""]
         if not measure:
             cells.append(interval(row.conf_low, row.conf_high))
         elif row.kind == "coefficient":
             cells += [number(ratio.estimate, 3), interval(ratio.conf_low, ratio.conf_high, 3)]
-        rows.append(cells + [""] * (len(header) - len(cells)))
+        rows.append(cells)
         if len(hidden) and row.Index == hidden[0] - 1:
-            rows.append([f"… {len(hidden):,} more thresholds", *[""] * (len(header) - 1)])
-    return [str(name) for name in header], rows
-
-
-def _test_text(name: str, statistics: Mapping[str, float]) -> str:
-    statistic, df, p = (
-        statistics.get(f"{name}_{part}", np.nan) for part in ("statistic", "df", "p_value")
-    )
-    if np.isnan(statistic):
-        return ""
-    shape = (
-        f"F({df:.4g}, {statistics['wald_df_denom']:.4g})"
-        if "wald_df_denom" in statistics
-        else f"χ²({df:.0f})"
-    )
-    return (
-        f"{'LR' if name == 'lr' else 'Wald'} {shape} = {statistic:.2f}, p "
-        f"{'' if p < 0.001 else '= '}{p_value(p)}"
-    )
+            rows.append([f"… {len(hidden):,} more thresholds"])
+    return header, [cells + [""] * (len(header) - len(cells)) for cells in rows]
 
 
 def _closing(found: Estimate, statistics: Mapping[str, float]) -> Facts:
-    facts, weighted = [], found.weighted
-    if np.isfinite(found.loglik):
-        null = (
-            f" (null {statistics['null_loglik']:.4f})"
-            if np.isfinite(statistics["null_loglik"])
-            else ""
-        )
-        criteria = (
-            f"design-based AIC {statistics['aic']:.2f}"
-            if weighted
-            else f"AIC {statistics['aic']:.2f}, BIC {statistics['bic']:.2f}"
-        )
-        facts += [
-            (
-                "Likelihood",
-                f"{'pseudo ' * weighted}log-likelihood {found.loglik:.4f}{null}; "
-                f"{statistics['n_params']:.0f} parameters",
-            ),
-            ("Model test", _test_text("lr", statistics) or _test_text("wald", statistics)),
-            ("Fit", criteria + f", McFadden R² {statistics['mcfadden']:.4f}" * bool(null)),
-        ]
-    if "n_groups" in statistics:
-        text = (
-            f"{statistics['n_groups']:,.0f}, by {found.model.spec.points}-point adaptive quadrature"
-        )
-        text += (
-            f"; intraclass correlation {statistics['icc']:.3f}"
-            if np.isfinite(statistics["icc"])
-            else ""
-        )
-        if "sd_lr_statistic" in statistics:
-            text += (
-                f"; against no variance, LR {statistics['sd_lr_statistic']:.2f}, boundary p "
-                f"{p_value(statistics['sd_lr_p_value'])}"
-            )
-        facts.append(("Groups", text + ". Slopes are conditional on the group"))
-    if "nest_lr_statistic" in statistics:
-        facts.append(
-            (
-                "Nests",
-                f"against conditional logit, statistic {statistics['nest_lr_statistic']:.2f}, p "
-                f"{p_value(statistics['nest_lr_p_value'])}",
-            )
-        )
-    if found.model.spec.choice and found.model.spec.choice.correlated:
-        covariance = random_covariance(found)
-        sd = np.sqrt(np.diag(covariance))
-        for k, name in enumerate(covariance):
-            others = "".join(
-                f", r({other}) {covariance.iloc[k, j] / (sd[k] * sd[j]):.2f}"
-                for j, other in enumerate(covariance.index[:k])
-            )
-            facts.append(("" if k else "Implied", f"{name}: sd {number(sd[k])}{others}"))
-    facts.append(("Computed", f"on {found.device}, in {found.iterations} Newton steps"))
-    return [(name, text) for name, text in facts if text] + [
-        ("Warning", note) for note in found.notes
+    """How well it fits, and what to beware of."""
+    choice = found.model.spec.choice
+    pairs = [
+        *(_likelihood_facts(found, statistics) if np.isfinite(found.loglik) else []),
+        ("Groups", _groups_line(found, statistics) if "n_groups" in statistics else ""),
+        ("Nests", _test_line("nest_lr", "against conditional logit, LR", statistics)),
+        *_under("Implied", _implied_lines(found) if choice and choice.correlated else []),
+        ("Computed", f"on {found.device}, in {found.iterations} Newton steps"),
+        *(("Warning", note) for note in found.notes),
     ]
+    return [(name, text) for name, text in pairs if text]
+
+
+def _likelihood_facts(found: Estimate, statistics: Mapping[str, float]) -> Facts:
+    likelihood = f"log-likelihood {found.loglik:.4f}"
+    criteria = f"AIC {statistics['aic']:.2f}, BIC {statistics['bic']:.2f}"
+    if found.weighted:
+        likelihood, criteria = f"pseudo {likelihood}", f"design-based AIC {statistics['aic']:.2f}"
+    if np.isfinite(statistics["null_loglik"]):
+        likelihood += f" (null {statistics['null_loglik']:.4f})"
+        criteria += f", McFadden R² {statistics['mcfadden']:.4f}"
+    test = _test_line("lr", "LR", statistics) or _test_line("wald", "Wald", statistics)
+    size = f"{statistics['n_params']:.0f} parameters"
+    return [("Likelihood", f"{likelihood}; {size}"), ("Model test", test), ("Fit", criteria)]
+
+
+def _test_line(key: str, name: str, statistics: Mapping[str, float]) -> str:
+    parts = ("statistic", "df", "df_denom", "p_value")
+    statistic, df, denominator, p = (statistics.get(f"{key}_{part}", np.nan) for part in parts)
+    if np.isnan(statistic):
+        return ""
+    distribution = "χ²" if np.isnan(denominator) else "F"
+    return f"{name} {distribution}({degrees(df, denominator)}) = {statistic:.2f}, {p_phrase(p)}"
+
+
+def _groups_line(found: Estimate, statistics: Mapping[str, float]) -> str:
+    parts = [
+        f"{statistics['n_groups']:,.0f}, by {found.model.spec.points}-point adaptive quadrature"
+    ]
+    if np.isfinite(statistics["icc"]):
+        parts.append(f"intraclass correlation {statistics['icc']:.3f}")
+    if "sd_lr_statistic" in statistics:
+        test = f"LR {statistics['sd_lr_statistic']:.2f}"
+        parts.append(
+            f"against no variance, {test}, boundary {p_phrase(statistics['sd_lr_p_value'])}"
+        )
+    return "; ".join(parts) + ". Slopes are conditional on the group"
+
+
+def _implied_lines(found: Estimate) -> Iterator[str]:
+    covariance = random_covariance(found)
+    sd = np.sqrt(np.diag(covariance))
+    correlations = covariance / np.outer(sd, sd)
+    for k, name in enumerate(covariance):
+        earlier = [f"r({other}) {r:.2f}" for other, r in correlations[name].iloc[:k].items()]
+        yield f"{name}: " + ", ".join([f"sd {number(sd[k])}", *earlier])
 
 
 def _wrapped(facts: Facts) -> list[str]:
@@ -262,21 +232,16 @@ def as_text(found: Estimate, statistics: Mapping[str, float]) -> str:
 
 def as_html(found: Estimate, statistics: Mapping[str, float]) -> str:
     def line(cells: list[str], tag: str, align: str) -> str:
-        aligns = ["left", *[align] * (len(cells) - 1)]
-        return (
-            "<tr>"
-            + "".join(
-                f'<{tag} style="text-align:{a}">{escape(c)}</{tag}>'
-                for a, c in zip(aligns, cells, strict=True)
-            )
-            + "</tr>"
-        )
+        sides = zip(["left", *[align] * (len(cells) - 1)], cells, strict=True)
+        inner = (f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for side, cell in sides)
+        return f"<tr>{''.join(inner)}</tr>"
 
     def listing(pairs: Facts) -> str:
         return f"<table>{''.join(line(list(pair), 'td', 'left') for pair in pairs)}</table>"
 
     header, rows = _table(found)
-    head, lines = line(header, "th", "right"), "".join(line(row, "td", "right") for row in rows)
+    head = line(header, "th", "right")
+    lines = "".join(line(row, "td", "right") for row in rows)
     body = f"<h4>{escape(title(found))}</h4>{listing(facts(found))}"
     body += f"<table><thead>{head}</thead><tbody>{lines}</tbody></table>"
     body += listing(_closing(found, statistics))

@@ -104,7 +104,8 @@ class Table(pd.DataFrame):
 
     def to_excel(self, path: str | os.PathLike[str]) -> None:
         """A workbook of one sheet, in which no text becomes a formula or a link."""
-        buffer, options = io.BytesIO(), {"strings_to_formulas": False, "strings_to_urls": False}
+        buffer = io.BytesIO()
+        options = {"strings_to_formulas": False, "strings_to_urls": False}
         with pd.ExcelWriter(
             buffer, engine="xlsxwriter", engine_kwargs={"options": options}
         ) as writer:

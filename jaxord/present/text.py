@@ -48,7 +48,8 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
 
 def test_lines(tests: pd.DataFrame) -> list[str]:
     """A table from `jo.brant`, for a terminal."""
-    measure, shown = "ratio" if "ratio_low" in tests else "slope", "method" in tests
+    measure = "ratio" if "ratio_low" in tests else "slope"
+    shown = "method" in tests
     rows = [
         [
             str(name),
@@ -57,12 +58,21 @@ def test_lines(tests: pd.DataFrame) -> list[str]:
             p_value(row.p_value),
             interval(row[f"{measure}_low"], row[f"{measure}_high"], 3),
             number(row.probability_shift),
-            *[row.get("method")] * shown,
+            *([row.get("method")] if shown else []),
         ]
         for name, row in tests.iterrows()
     ]
     return aligned(
-        ["", "statistic", "df", "p", f"range of {measure}", "shift", *["method"] * shown], rows
+        [
+            "",
+            "statistic",
+            "df",
+            "p",
+            f"range of {measure}",
+            "shift",
+            *(["method"] if shown else []),
+        ],
+        rows,
     )
 
 

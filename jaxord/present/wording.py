@@ -22,7 +22,7 @@ def title(found: Estimate) -> str:
     name = model.family.name
     if model.spec.nonparallel and len(model.spec.nonparallel) == len(model.coding.terms()):
         name = name.replace("partial proportional odds", "generalized ordered logit")
-    return name[0].upper() + name[1:] + ", bias-reduced (Firth)" * model.spec.firth
+    return name[0].upper() + name[1:] + (", bias-reduced (Firth)" if model.spec.firth else "")
 
 
 def variable_label(found: Estimate, term: str) -> str:

@@ -63,6 +63,6 @@ def _labels(column: pd.Series, labels: Mapping[Any, str]) -> dict[Any, str]:
     times = Counter(labels[code].strip() for code in codes)
     return {
         native(code): labels[code].strip()
-        + f" ({native(code)})" * (times[labels[code].strip()] > 1)
+        + (f" ({native(code)})" if times[labels[code].strip()] > 1 else "")
         for code in codes
     }

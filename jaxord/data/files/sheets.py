@@ -84,7 +84,7 @@ def _dialect(database: Any, path: Path, candidates: list[str]) -> tuple[str, int
         )
         with suppress(duckdb.InvalidInputException):
             skipped, columns = database.execute(query, [str(path), delimiter]).fetchall()[0]
-            found += [(skipped, -columns, delimiter)] * (columns > 1)
+            found += [(skipped, -columns, delimiter)] if columns > 1 else []
     return (min(found)[2], min(found)[0]) if found else (_DELIMITERS[0], 0)
 
 

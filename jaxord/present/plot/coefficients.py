@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jaxord.data.source import as_list
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.refits import refit
 from jaxord.families.catalogue import WITH_CUTPOINTS
+from jaxord.inference.brant import has_brant_test
 from jaxord.inference.coefficients import tidy
 from jaxord.inference.cutpoints import cutpoint_fits
 from jaxord.present.models_table import coefficient_rows
 from jaxord.present.plot import style
 from jaxord.present.wording import direction
 
-_MOST_ROWS = 120
+MOST_ROWS = 120
 
 
 def _chosen(
@@ -24,78 +26,57 @@ def _chosen(
 ) -> pd.DataFrame:
     table = table[table.kind.isin(["coefficient", "reference"])]
     if terms is not None:
-        wanted = found.model.coding.find_terms(
-            [terms] if isinstance(terms, str) else terms, "terms"
-        )
+        wanted = found.model.coding.find_terms(as_list(terms), "terms")
         table = table[table.variable.bfill().isin(wanted)]
-    if not 0 < table.groupby(["heading", "category"]).ngroups <= _MOST_ROWS:
+    if not 0 < table.groupby(["heading", "category"]).ngroups <= MOST_ROWS:
         raise found.refuse(
-            purpose, f"it shows from 1 to {_MOST_ROWS} coefficients. Choose some with terms=."
+            purpose, f"it shows from 1 to {MOST_ROWS} coefficients. Choose some with terms=."
         )
     return table
 
 
+def forest_height(rows: int, per_row: int) -> float:
+    """Inches for so many rows, each with `per_row` intervals."""
+    return style.rows_height(round(rows * max(1, per_row / 2.5)))
+
+
+def _row_name(heading: str, category: str, is_reference: bool) -> str:
+    if not category:
+        return heading
+    short = heading if len(heading) <= 28 else f"{heading[:27]}…"
+    return f"{short}: {category} (reference)" if is_reference else f"{short}: {category}"
+
+
 def _draw(found: Estimate, table: pd.DataFrame, ax: Axes | None) -> tuple[Axes, dict[Any, int]]:
     """A row for each coefficient, with a point and interval for each of its levels."""
-    measure = found.model.family.measure
-    rows = {
-        key: k
-        for k, key in enumerate(dict.fromkeys(zip(table.heading, table.category, strict=True)))
-    }
+    ratios = bool(found.model.family.measure)
+    keys = list(zip(table.heading, table.category, strict=True))
+    rows = {key: k for k, key in enumerate(dict.fromkeys(keys))}
+    table = table.assign(y=[rows[key] for key in keys])
     levels = [level for level in dict.fromkeys(table.level) if level]
-    ax, handles = (
-        style.axes(ax, style.rows_height(round(len(rows) * max(1, len(levels) / 2.5)))),
-        [],
+    ax = style.axes(ax, forest_height(len(rows), len(levels)))
+    finite = table[np.isfinite(table.estimate) & (table.estimate > (0 if ratios else -np.inf))]
+
+    def intervals(level: str, offset: float, colour: Any) -> Any:
+        own = finite[finite.level == level]
+        ax.hlines(own.y + offset, own.conf_low, own.conf_high, color=colour)
+        return ax.plot(own.estimate, own.y + offset, "o", color=colour, markersize=4.5)[0]
+
+    intervals("", 0, style.INK)
+    offsets = np.linspace(-0.3, 0.3, len(levels) + 2)[1:-1] * 1.3
+    handles = list(
+        map(intervals, levels, offsets, style.colours(len(levels), found.census.ordered))
     )
-    for k, (level, colour) in enumerate(
-        zip(
-            ["", *levels],
-            [style.INK, *style.colours(len(levels), found.census.ordered)],
-            strict=True,
-        )
-    ):
-        own = table[
-            (table.level == level)
-            & np.isfinite(table.estimate)
-            & (table.estimate > (0 if measure else -np.inf))
-        ]
-        y = np.array([rows[key] for key in zip(own.heading, own.category, strict=True)]) + bool(
-            k
-        ) * (k - (len(levels) + 1) / 2) * 0.6 / max(len(levels), 1)
-        ax.hlines(y, own.conf_low, own.conf_high, color=colour)
-        handles += ax.plot(own.estimate, y, "o", color=colour, markersize=4.5)
-    references = {
-        (row.heading, row.category) for row in table.itertuples() if row.kind == "reference"
-    }
-    ax.plot(
-        [float(bool(measure))] * len(references),
-        [rows[key] for key in references],
-        "o",
-        color=style.FAINT,
-        markerfacecolor="white",
-        markersize=4.5,
-    )
-    ax.axvline(float(bool(measure)), color=style.FAINT, linewidth=0.8, zorder=0)
-    names = [
-        ": ".join(
-            filter(
-                None, (heading[:27] + "…" if len(heading) > 28 and category else heading, category)
-            )
-        )
-        + " (reference)" * ((heading, category) in references)
-        for heading, category in rows
-    ]
-    style.row_labels(ax, names)
-    if measure:
+    null, references = float(ratios), table.y[table.kind == "reference"].tolist()
+    ax.plot([null] * len(references), references, "o", color=style.FAINT, mfc="white", ms=4.5)
+    ax.axvline(null, color=style.FAINT, linewidth=0.8, zorder=0)
+    style.row_labels(ax, [_row_name(*key, y in references) for key, y in rows.items()])
+    if ratios:
         style.ratio_axis(ax)
     ax.set_xlabel(style.label(direction(found), 45, 3))
     if levels:
-        style.legend(
-            ax,
-            handles[1:],
-            levels,
-            "Cutpoint" if found.model.spec.name in WITH_CUTPOINTS else found.census.outcome,
-        )
+        by_cutpoint = found.model.spec.name in WITH_CUTPOINTS
+        style.legend(ax, handles, levels, "Cutpoint" if by_cutpoint else found.census.outcome)
     return ax, rows
 
 
@@ -127,17 +108,13 @@ def cutpoints(
     found.rows("plot.cutpoints")
     ratios = bool(found.model.family.measure)
     common = _chosen(found, coefficient_rows(found, ratios, conf_level), terms, "plot.cutpoints")
-    if spec.name == "ordinal" and not (spec.scaled or spec.points or spec.firth):
+    if has_brant_test(spec):
         free = cutpoint_fits(fit, exponentiate=ratios, conf_level=conf_level)
     else:
-        free = tidy(
-            refit(found, "plot.cutpoints", nonparallel=tuple(found.model.coding.terms())),
-            ratios,
-            conf_level,
-        )
-    names = common[common.kind == "coefficient"].drop_duplicates("term")[
-        ["term", "heading", "category"]
-    ]
+        terms = tuple(found.model.coding.terms())
+        free = tidy(refit(found, "plot.cutpoints", nonparallel=terms), ratios, conf_level)
+    slopes = common[common.kind == "coefficient"].drop_duplicates("term")
+    names = slopes[["term", "heading", "category"]]
     ax, rows = _draw(found, names.merge(free[free.kind == "coefficient"], on="term"), ax)
     shared = common[(common.level == "") & np.isfinite(common.estimate)]
     y = np.array([rows[key] for key in zip(shared.heading, shared.category, strict=True)])

@@ -31,7 +31,8 @@ def observed_predicted(fit: Fitted, *, bins: int = 10, ax: Axes | None = None) -
     found, purpose = fit.estimate, "plot.observed_predicted"
     if found.model.spec.choice:
         raise found.refuse(purpose, "its outcome belongs to cases, not rows.")
-    colours, sample = style.level_colours(found, purpose), found.rows(purpose).problem.sample
+    colours = style.level_colours(found, purpose)
+    sample = found.rows(purpose).problem.sample
     sample.in_memory(purpose)
     p, ax = probabilities(found), style.axes(ax)
     handles = [
@@ -59,7 +60,8 @@ def residuals(
     outcome shows the running mean of each level's residual.
     """
     found = fit.estimate
-    table, sample = diagnostics.residuals(fit, seed), found.rows("plot.residuals").problem.sample
+    table = diagnostics.residuals(fit, seed)
+    sample = found.rows("plot.residuals").problem.sample
     ordered, names, p = "surrogate" in table, None, None
     if variable is None:
         p = probabilities(found) if len(found.model.levels) <= style.MOST_LEVELS else None

@@ -31,20 +31,16 @@ def _grouped(
     else:
         group = distinct(pd.qcut(column, bins, labels=False, duplicates="drop"))[0]
         ranges = column[group >= 0].groupby(group[group >= 0]).agg(["min", "max", "mean"])
-        names, centres = (
-            [
-                f"{low:.4g} to {high:.4g}"
-                for low, high in zip(ranges["min"], ranges["max"], strict=True)
-            ],
-            ranges["mean"].to_numpy(),
-        )
+        names = [
+            f"{low:.4g} to {high:.4g}"
+            for low, high in zip(ranges["min"], ranges["max"], strict=True)
+        ]
+        centres = ranges["mean"].to_numpy()
     return cross_table(sample, group, len(names)), names, centres
 
 
 def _name(found: Estimate, variable: str) -> str:
-    return style.label(
-        found.rows("This").problem.sample.source.labels.get(variable) or variable, 40
-    )
+    return style.label(found.problem.sample.source.labels.get(variable) or variable, 40)
 
 
 def stacked_bars(fit: Fitted, by: str, *, bins: int = 5, ax: Axes | None = None) -> Axes:
@@ -52,10 +48,8 @@ def stacked_bars(fit: Fitted, by: str, *, bins: int = 5, ax: Axes | None = None)
     found = fit.estimate
     colours = style.level_colours(found, "plot.stacked_bars")
     counts, names, _ = _grouped(found, by, bins, "plot.stacked_bars")
-    shares, ax = (
-        counts / counts.sum(1, keepdims=True),
-        style.axes(ax, style.rows_height(len(names) + 4)),
-    )
+    shares = counts / counts.sum(1, keepdims=True)
+    ax = style.axes(ax, style.rows_height(len(names) + 4))
     handles = [
         ax.barh(
             range(len(names)),
@@ -86,10 +80,8 @@ def empirical_logits(fit: Fitted, variable: str, *, bins: int = 8, ax: Axes | No
     colours = style.level_colours(found, "plot.empirical_logits")
     counts, names, centres = _grouped(found, variable, bins, "plot.empirical_logits")
     below = counts.cumsum(1)[:, :-1]
-    logits, ax = (
-        np.log((counts.sum(1, keepdims=True) - below + 0.5) / (below + 0.5)),
-        style.axes(ax),
-    )
+    logits = np.log((counts.sum(1, keepdims=True) - below + 0.5) / (below + 0.5))
+    ax = style.axes(ax)
     x = np.arange(len(names)) if centres is None else centres
     handles = [
         ax.plot(x, line, "o-", color=colour, markersize=4)[0]

@@ -32,10 +32,8 @@ def probabilities(
     `others` and `cumulative` are as in `jo.predictions`.
     """
     found = fit.estimate
-    known, colours = (
-        find_variable(found, variable, "variable"),
-        style.level_colours(found, "plot.probabilities"),
-    )
+    known = find_variable(found, variable, "variable")
+    colours = style.level_colours(found, "plot.probabilities")
     if found.model.spec.choice and variable not in found.model.spec.choice.individual:
         raise found.refuse(
             "plot.probabilities",
@@ -45,7 +43,7 @@ def probabilities(
         raise DataError(
             "at takes one value for each predictor here. Draw one plot for each, with ax=."
         )
-    discrete = known.levels or (known.codes if len(known.codes) == 2 else None)
+    discrete = known.groups
     values = found.rows("plot.probabilities").problem.sample.glimpse(50_000)[0][variable]
     ends = (
         (known.low, known.high) if discrete or known.codes else np.quantile(values, [0.005, 0.995])
@@ -62,11 +60,9 @@ def probabilities(
         table[name].to_numpy().reshape(len(grid), -1).T
         for name in ("estimate", "conf_low", "conf_high")
     )
-    ax, handles, name = (
-        style.axes(ax, max(4.2, style.rows_height(2 * len(grid))) if discrete else 4.2),
-        [],
-        variable_label(found, variable),
-    )
+    ax = style.axes(ax, max(4.2, style.rows_height(2 * len(grid))) if discrete else 4.2)
+    handles = []
+    name = variable_label(found, variable)
     for k, colour in enumerate(colours[: len(middle)]):
         if discrete:
             rows = np.arange(len(grid)) + (k - (len(middle) - 1) / 2) * 0.55 / len(middle)
