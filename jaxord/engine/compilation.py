@@ -49,7 +49,7 @@ class Kernel:
     def _compile(self, key: Hashable, device: Any, static: Hashable, arrays: Any) -> Any:
         with _compiling:
             if key not in self.compiled:
-                on_device = jax.sharding.SingleDeviceSharding(device)
+                on_device = jax.sharding.make_single_device_sharding(device)
                 shapes = jax.tree.map(
                     lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_device), arrays
                 )
