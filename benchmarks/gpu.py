@@ -40,9 +40,10 @@ def main():
         "--shrink", type=int, default=1, help="divide every size by this, for a quick trial"
     )
     given = parser.parse_args()
+    trial = f", with every size divided by {given.shrink}" if given.shrink > 1 else ""
     print(
-        f"{choose(given.device)}\n\n| work | first call, s | warm, s | target, s | CPU, s | share "
-        "of bandwidth |\n|---|--:|--:|--:|--:|--:|"
+        f"{choose(given.device)}{trial}\n\n| work | first call, s | warm, s | target, s | CPU, s | "
+        "share of bandwidth |\n|---|--:|--:|--:|--:|--:|"
     )
     for name, (rows, *shape), prepare, target in [
         ("10,000,000 × 20, frame to standard errors", (10_000_000, 20, 5), whole_fit, 1.5),
