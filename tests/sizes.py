@@ -21,15 +21,15 @@ def _predictors(rng, rows):
     )
 
 
-def _ordinal(rng, fault):
+def _ordinal(rng, fault, rows=500):
     """With a fault, one group's cutpoints are spread out and one slope is curved."""
-    data = _predictors(rng, 500)
+    data = _predictors(rng, rows)
     latent = (
         0.7 * data.x
         - 0.4 * data.z
         + 0.5 * (data.f == "b")
         + fault * 0.6 * (data.x**2 + data.x * (data.f == "b"))
-        + rng.logistic(size=500)
+        + rng.logistic(size=rows)
     )
     cuts = CUTS * (1 + fault * 0.8 * (data.f == "b").to_numpy()[:, None])
     fit = jo.ordinal("y ~ x + z + f", data.assign(y=(latent.to_numpy()[:, None] > cuts).sum(1)))
@@ -112,7 +112,19 @@ def _clustered_logistic(rng, cluster):
     return special.logit(special.ndtr(normal))
 
 
-SETTINGS = {"ordinal": _ordinal, "terms": _terms, "multinomial": _multinomial, "survey": _survey}
+def _large_ordinal(rng, fault):
+    """The two tests of parallel slopes whose size depends on the number of rows."""
+    found = _ordinal(rng, fault, rows=3000)
+    return {f"{test}, 3,000 rows": found[test] for test in ("wald", "multinomial")}
+
+
+SETTINGS = {
+    "ordinal": _ordinal,
+    "terms": _terms,
+    "multinomial": _multinomial,
+    "survey": _survey,
+    "large ordinal": _large_ordinal,
+}
 
 
 def rejection_rates(setting, fault, runs):

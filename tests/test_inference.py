@@ -67,6 +67,7 @@ def test_parallel_tests(poverty):
         "multinomial",
     ]
     assert_allclose(tests.statistic["likelihood_ratio"], R["parallel_lr"], rtol=1e-7)
+    assert_allclose(tests.statistic["wald"], R["parallel_wald"], rtol=1e-6)
     for model in (
         jo.adjacent_category(FORMULA, DATA),
         jo.continuation_ratio(FORMULA, DATA, against="lower"),

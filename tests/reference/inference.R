@@ -9,6 +9,10 @@ out$drop1 <- drop1(m, test = "Chisq")$LRT[-1]
 out$profile <- unname(confint(profile(m, nsteps = 40, control = tight)))
 free <- clm(poverty ~ 1, nominal = ~ religion + degree + country + age + gender, data = wvs, control = tight)
 out$parallel_lr <- 2 * as.numeric(logLik(free) - logLik(m))
+# clm lists the two cutpoints of each column together, with the thresholds first.
+equal <- kronecker(diag(length(coef(free)) / 2)[-1, ], t(c(1, -1)))
+gaps <- equal %*% coef(free)
+out$parallel_wald <- drop(t(gaps) %*% solve(equal %*% vcov(free) %*% t(equal), gaps))
 
 loglik <- function(f) as.numeric(logLik(clm(f, data = wvs, control = tight)))
 main <- loglik(poverty ~ country + age)
