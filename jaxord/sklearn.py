@@ -58,9 +58,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         position = np.zeros(len(order), np.int32)
         position[self._present] = np.arange(len(self._present))
         frame = _frame(x if kept.all() else x[kept])
-        coding = learn_coding(
-            {MAIN: [(Expression(name, "_0", (name,)),) for name in frame]}, frame
-        )[0]
+        coding = learn_coding({MAIN: [(Expression.column(name),) for name in frame]}, frame)[0]
         model = Model(self._spec(), coding, tuple(range(len(self._present))), "")
         problem = pose_frame(model, frame, position[codes[kept]], choose()).reweighted(
             weights[kept]

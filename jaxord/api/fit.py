@@ -36,7 +36,9 @@ class Fit:
     def params(self) -> pd.Series:
         """The estimates, labelled `age`, `Good: age` or, for a threshold, `Fair|Good`."""
         return pd.Series(
-            coefficients.reported(self.estimate), self.estimate.model.layout.labels, name="estimate"
+            coefficients.reported(self.estimate.params, self.estimate.diverging),
+            self.estimate.model.layout.labels,
+            name="estimate",
         )
 
     @property

@@ -208,7 +208,7 @@ def choice_coding(
         if spelt
         else sample.levels
     )
-    which = Factor(Expression(alternative, "_0", (alternative,)), (), codes)
+    which = Factor(Expression.column(alternative), (), codes)
     added = [
         Column(
             one.name,

@@ -132,7 +132,7 @@ def learn_coding(
     expressions = list(
         dict.fromkeys(f for terms in formulas.values() for term in terms for f in term)
     )
-    shift = [] if offset is None else [Expression(offset, "_0", (offset,))]
+    shift = [] if offset is None else [Expression.column(offset)]
     expressions += [expression for expression in shift if expression not in expressions]
     factors, values = [], []
     for expression in expressions:

@@ -23,6 +23,11 @@ class Expression:
     code: str
     variables: tuple[str, ...]
 
+    @classmethod
+    def column(cls, name: str) -> "Expression":
+        """A column as it is."""
+        return cls(name, "_0", (name,))
+
     @property
     def is_column(self) -> bool:
         return self.code == "_0"
@@ -103,7 +108,7 @@ def _terms(side: Any, columns: tuple[str, ...]) -> tuple[Term, ...]:
         if factors:  # the intercept is implied, whether or not the formula removes it
             terms.append(
                 tuple(
-                    Expression(f.expr, "_0", (f.expr,))
+                    Expression.column(f.expr)
                     if f.eval_method.value == "lookup"
                     else parse_expression(f.expr, columns)
                     for f in factors

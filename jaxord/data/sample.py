@@ -239,7 +239,7 @@ def plain_sample(frame: pd.DataFrame, y: np.ndarray, levels: tuple[Any, ...]) ->
     """A sample of complete, unweighted rows whose outcome is already coded."""
     count, weights = len(y), np.broadcast_to(1.0, len(y))
     census = Census("y", "", True, count, count, 0, 0, {}, **tally(y, len(levels), weights, False))
-    request = Request(Expression("y", "_0", ("y",)), {})
+    request = Request(Expression.column("y"), {})
     return Sample(
         Source(frame),
         request,

@@ -30,7 +30,7 @@ class Optimum:
         layout = self.problem.model.layout
         refuse_many_levels(self.problem.model, "Anything built on each row's scores")
         effect = layout.expand @ self.naive.matrix
-        full = layout.basis @ self.free + layout.fixed
+        full = layout.full_from_free(self.free)
         return ((units, scores @ effect) for units, scores in self.problem.likelihood.scores(full))
 
     def variance(self, pieces: Pieces) -> np.ndarray:

@@ -10,7 +10,7 @@ from jaxord.estimation.problem import Problem
 def check_family(problem: Problem) -> None:
     """Refuse a user's family whose probabilities do not sum to one, which is usually a slip."""
     model = problem.model
-    full = model.layout.basis @ problem.cold_start() + model.layout.fixed
+    full = model.layout.full_from_free(problem.cold_start())
     count = len(model.levels)
     try:
         first = next(

@@ -52,7 +52,7 @@ def estimate(
     """Solve `problem`, from the free parameters `start` if they are given and feasible."""
     problem, solution = _solve(problem, start)
     model, layout, free = problem.model, problem.model.layout, solution.params[0]
-    params, full = layout.report @ free, layout.basis @ free + layout.fixed
+    params, full = layout.report @ free, layout.full_from_free(free)
     naive, separation = _model_covariance(problem, solution)
     loglik = solution.value[0]
     if model.spec.firth or problem.ridge:  # what was maximised is not the log-likelihood

@@ -66,6 +66,9 @@ class Layout:
     def full(self, reported: np.ndarray) -> np.ndarray:
         return np.asarray(reported @ self.expand.T + self.fixed)
 
+    def full_from_free(self, free: np.ndarray) -> np.ndarray:
+        return np.asarray(self.basis @ free + self.fixed)
+
     def free(self, reported: np.ndarray) -> np.ndarray:
         return np.asarray((reported + reported @ self._shift.T) @ self._unscaling.T)
 

@@ -92,7 +92,7 @@ def _concentrated(problem: Problem, free: np.ndarray) -> Problem:
     assert spec is not None
     pilot: Any = _with_draws(problem, _PILOT_DRAWS, spec.seed + 1).likelihood
     pilot = replace(pilot, function=Bound(posterior_moments, pilot.function.setting))
-    moments = pilot.each(layout.basis @ free + layout.fixed)
+    moments = pilot.each(layout.full_from_free(free))
     roots = np.linalg.cholesky(
         (1 - _PRIOR_SHARE) * moments[:, 1:] + _PRIOR_SHARE * np.eye(len(spec.random))
     )
@@ -113,6 +113,6 @@ def _outer_products(problem: Problem, free: np.ndarray) -> np.ndarray:
     """The scores' outer products, which stand in for the information."""
     layout, weights = problem.model.layout, problem.likelihood.weights[0]
     total = np.eye(layout.size)
-    for units, scores in problem.likelihood.scores(layout.basis @ free + layout.fixed):
+    for units, scores in problem.likelihood.scores(layout.full_from_free(free)):
         total += (scores @ layout.basis).T @ (scores @ layout.basis * weights[units, None])
     return total

@@ -95,7 +95,7 @@ def refuse_ridge(problem: Problem, solution: Solution) -> None:
         return
     directions = vectors * unit[:, None] / np.sqrt(np.abs(values))
     weights, along = problem.likelihood.weights[0], layout.basis @ directions
-    pieces = problem.likelihood.scores(layout.basis @ solution.params[0] + layout.fixed)
+    pieces = problem.likelihood.scores(layout.full_from_free(solution.params[0]))
     products = problem.total(
         sum(((s := scores @ along).T * weights[units]) @ s for units, scores in pieces)
     )

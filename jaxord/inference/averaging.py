@@ -109,11 +109,8 @@ class Averager(ABC):
             return self.recoded_totals({**at, name: moved(scenario.step)}, self.weights * inside)
         step = self.difference_step(name, here)
         up, down = moved(step), moved(-step)  # one-sided at a spline's ends
-        weights = (
-            self.weights
-            / np.maximum(self.per_unit(up - down), 1e-300)
-            * (self.per_unit(up - down) > 0)
-        )
+        width = self.per_unit(up - down)
+        weights = self.weights / np.maximum(width, 1e-300) * (width > 0)
         slope = self.recoded_totals({**at, name: up}, weights) - self.recoded_totals(
             {**at, name: down}, weights
         )

@@ -15,8 +15,8 @@ from jaxord.inference.profile import profile_interval
 INTERVALS = ("wald", "profile", "percentile", "bca")
 
 
-def reported(found: Estimate) -> np.ndarray:
-    return np.where(found.diverging == 0, found.params, np.copysign(np.inf, found.diverging))
+def reported(params: np.ndarray, diverging: np.ndarray) -> np.ndarray:
+    return np.where(diverging == 0, params, np.copysign(np.inf, diverging))
 
 
 def tidy(
@@ -34,7 +34,9 @@ def tidy(
     errors = np.where((found.diverging == 0) & (errors > 0), errors, np.nan)
     _, kind, level, variable, term, *_ = zip(*found.model.layout.parameters, strict=True)
     names = {"kind": kind, "level": np.array(level, object), "variable": variable, "term": term}
-    table = wald_table(reported(found), errors, found.df_of(), conf_level, **names)
+    table = wald_table(
+        reported(found.params, found.diverging), errors, found.df_of(), conf_level, **names
+    )
     bounds = ["conf_low", "conf_high"]
     if interval == "profile":
         table[bounds] = profile_interval(found, conf_level, table[bounds].to_numpy())

@@ -24,7 +24,7 @@ from jaxord.estimation.parameters import cutpoint_names
 from jaxord.estimation.problem import Problem
 from jaxord.families.catalogue import Spec
 from jaxord.families.protocol import MAIN
-from jaxord.inference.coefficients import exponentiated, wald_table
+from jaxord.inference.coefficients import exponentiated, reported, wald_table
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ def _table(found: Estimate, fits: Cutpoints, conf_level: float) -> pd.DataFrame:
     variances = np.diag(fits.design_covariance()) if sampling else np.einsum("kii->ki", fits.naive)
     finite = fits.diverging == 0
     errors = np.sqrt(np.where(finite, variances.reshape(finite.shape), np.nan))
-    values = np.where(finite, fits.params, np.copysign(np.inf, fits.diverging))
+    values = reported(fits.params, fits.diverging)
     names = [
         (p.kind, cut, p.variable, p.term)
         for p in parameters

@@ -13,7 +13,7 @@ from jaxord.estimation.covariance import carried
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.matrices import matrix_of
 from jaxord.estimation.model import Model
-from jaxord.inference.coefficients import ratio_sign
+from jaxord.inference.coefficients import ratio_sign, reported
 from jaxord.inference.predict import gathered
 from jaxord.inference.results import UNTESTED, Test, test_table
 from jaxord.inference.wald import independent_rows, wald
@@ -99,7 +99,7 @@ def departures(found: Estimate, free: Unconstrained, terms: list[str]) -> pd.Dat
     constraints = {term: equal_slopes(free.model, [term]) for term in terms}
     tests = {OMNIBUS: equality_test(free, equal_slopes(free.model, testable))}
     tests |= {term: equality_test(free, rows) for term, rows in constraints.items()}
-    values = np.where(free.diverging == 0, free.params, np.copysign(np.inf, free.diverging))
+    values = reported(free.params, free.diverging)
     ranges = [[np.nan, np.nan]]
     for term in terms:
         at = slope_table(free.model, term)

@@ -205,7 +205,7 @@ def _lipsitz(rows: _Rows, group: np.ndarray) -> Test:
     found = rows.found
     problem, coding = found.rows(_PURPOSE).problem, found.model.coding
     name, count = "score group", int(group.max())
-    factor = Factor(Expression(name, "_0", (name,)), (), tuple(range(count + 1)))
+    factor = Factor(Expression.column(name), (), tuple(range(count + 1)))
     added = [Column(f"{name} {k}", name, ((len(coding.factors), k, False),)) for k in range(count)]
     positions = tuple(range(len(coding.columns), len(coding.columns) + count))
     wider = replace(coding, factors=(*coding.factors, factor), columns=(*coding.columns, *added))

@@ -99,7 +99,7 @@ def subgroups(
     codes, values = zip(*(distinct(frame[name]) for name in names), strict=True)
     known = np.min(codes, axis=0) >= 0
     flat = np.ravel_multi_index([one[known] for one in codes], [max(1, len(v)) for v in values])
-    cells = np.unique(flat, return_inverse=True)[0]
+    cells = np.unique(flat)
     group = np.full(len(frame), -1)
     if not 0 < len(cells) <= 1000:
         raise DataError(

@@ -119,13 +119,12 @@ def _score_test(found: Estimate, terms: list[str]) -> Test:
     _, gradient, information = problem.objective()(free[None], _ONE, 2)
     if not information.solve(gradient[:, :, None])[1][0]:
         return UNTESTED
-    optimum = Optimum(problem, free, Known(carried(inverse(information), layout.report)))
+    inverted = inverse(information)
+    optimum = Optimum(problem, free, Known(carried(inverted, layout.report)))
     rows = equal_slopes(problem.model, terms)
     naive = carried(optimum.naive.matrix, rows)
     actual = carried(optimum.variance(optimum.influences()), rows) if problem.sampling else naive
-    test = wald(
-        rows @ layout.report @ inverse(information) @ gradient[0], actual, found.df, lambda: naive
-    )
+    test = wald(rows @ layout.report @ inverted @ gradient[0], actual, found.df, lambda: naive)
     return test._replace(method=test.method.replace("Wald", "score"))
 
 

@@ -51,7 +51,7 @@ def _wald_p_values(params: np.ndarray, covariances: np.ndarray, rows: np.ndarray
 def run_study(
     problem: Problem,
     probabilities: np.ndarray,
-    start: np.ndarray | None,
+    start: np.ndarray,
     runs: int,
     seed: int,
     terms: bool,
@@ -69,7 +69,6 @@ def run_study(
         term: rows[independent_rows(rows @ layout.report)] for term, rows in constraints.items()
     }
     p_values = {name: np.empty(runs) for name in [*constraints, *([BRANT] if brant else [])]}
-    start = problem.cold_start() if start is None else start
     for wave, solution in solve_replicates(
         problem, start, range(runs), lambda wave: (None, draw_outcomes(probabilities, seed, wave))
     ):

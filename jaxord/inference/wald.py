@@ -83,7 +83,8 @@ def wald(
             df - count + 1,
             "adjusted Wald F",
         )
-    return rao_scott(quadratic(gap, naive()), covariance, naive(), df)
+    independent = naive()
+    return rao_scott(quadratic(gap, independent), covariance, independent, df)
 
 
 def quadratic(gap: np.ndarray, covariance: np.ndarray) -> float:

@@ -21,9 +21,7 @@ MOST_CATEGORIES = 200
 
 
 def _sample(data: Any, outcome: str, **options: Any) -> Sample:
-    return draw_sample(Source(data), Request(Expression(outcome, "_0", (outcome,)), {}, **options))[
-        0
-    ]
+    return draw_sample(Source(data), Request(Expression.column(outcome), {}, **options))[0]
 
 
 def sample_column(sample: Sample, name: str) -> pd.Series:
