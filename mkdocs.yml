@@ -18,6 +18,7 @@ nav:
   - results.md
   - data.md
   - surveys.md
+  - small-samples.md
   - resampling.md
   - choices.md
   - own-model.md

@@ -30,7 +30,7 @@ try:
     from jaxord.families import links
     from jaxord.families.protocol import Family, Linear, Shared, Thresholds
     from jaxord.inference.brant import brant
-    from jaxord.inference.choices import elasticities, shares, willingness_to_pay
+    from jaxord.inference.choices import elasticities, shares
     from jaxord.inference.cutpoints import cutpoint_fits
     from jaxord.inference.diagnostics import influence, residuals
     from jaxord.inference.effects import effects, predictions
@@ -38,8 +38,10 @@ try:
     from jaxord.inference.groups import group_effects
     from jaxord.inference.hypotheses import contrast, merge_tests, wald_test
     from jaxord.inference.iia import iia_tests
-    from jaxord.inference.nested import compare, lr_test, term_tests
+    from jaxord.inference.nested import compare, lr_test
     from jaxord.inference.parallel import parallel_tests
+    from jaxord.inference.terms import term_tests
+    from jaxord.inference.willingness import willingness_to_pay
     from jaxord.present.descriptive import frequencies, table_one
     from jaxord.present.explain import explain
     from jaxord.present.models_table import table

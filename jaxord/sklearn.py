@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import narwhals
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -30,6 +31,18 @@ def _frame(x: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(x, columns=[f"x{k}" for k in range(x.shape[1])], copy=False)
 
 
+def _declared_order(y: Any) -> list[Any] | None:
+    """The categories of an ordered categorical, which scikit-learn's checks would discard."""
+    column = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
+    kind = getattr(column, "dtype", None)
+    if isinstance(kind, pd.CategoricalDtype):
+        return list(kind.categories) if kind.ordered else None
+    series = narwhals.from_native(column, series_only=True, pass_through=True)
+    if isinstance(series, narwhals.Series) and isinstance(series.dtype, narwhals.Enum):
+        return list(series.dtype.categories)
+    return None
+
+
 class _Classifier(ClassifierMixin, BaseEstimator):
     _constants: ClassVar[str]
     alpha: float
@@ -37,19 +50,20 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     def _spec(self) -> Spec:
         raise NotImplementedError
 
-    def _order(self) -> np.ndarray:
-        """The positions in `classes_`, from the lowest level to the highest."""
+    def _order(self, declared: Any) -> np.ndarray:
+        """The positions in `classes_` from lowest to highest, given any order that y `declared`."""
         return np.arange(len(self.classes_))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Maximise the log-likelihood less ½ `alpha` × the sum of the squared slopes."""
+        declared = _declared_order(y)
         x, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         if not self.alpha >= 0:
             raise DataError(f"alpha must not be negative; got {self.alpha!r}.")
         weights = _check_sample_weight(sample_weight, x, ensure_non_negative=True)
         self.classes_, codes = np.unique(y, return_inverse=True)
-        kept, order = weights > 0, self._order()
+        kept, order = weights > 0, self._order(declared)
         self._present = order[np.isin(order, codes[kept])]
         if len(self._present) < 2:
             raise DataError(
@@ -92,7 +106,8 @@ class OrdinalClassifier(_Classifier):
     Args:
         alpha: The ridge penalty on the slopes, which keeps them finite for separable data.
         link: As in `jo.ordinal`.
-        levels: The classes, lowest first. By default they are sorted.
+        levels: The classes, lowest first. By default they follow an ordered categorical's own
+            order, and are otherwise sorted.
     """
 
     _constants = "thresholds_"
@@ -103,12 +118,13 @@ class OrdinalClassifier(_Classifier):
     def _spec(self) -> Spec:
         return Spec("ordinal", one_of("link", self.link, list(LINKS)))
 
-    def _order(self) -> np.ndarray:
-        if self.levels is None:
-            return super()._order()
-        if strays := [one for one in self.classes_.tolist() if one not in list(self.levels)]:
+    def _order(self, declared: Any) -> np.ndarray:
+        levels = declared if self.levels is None else list(self.levels)
+        if levels is None:
+            return super()._order(declared)
+        if strays := [one for one in self.classes_.tolist() if one not in levels]:
             raise DataError(f"y holds {listed(strays)}, which is not in levels.")
-        return np.argsort([list(self.levels).index(one) for one in self.classes_.tolist()])
+        return np.argsort([levels.index(one) for one in self.classes_.tolist()])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -154,7 +154,9 @@ FUNCTIONS = {
     "contrast": lambda fit: jo.contrast(fit, f"2 * `{fit.params.index[1]}`"),
     "elasticities": lambda fit: jo.elasticities(fit, "x"),
     "willingness_to_pay": lambda fit: jo.willingness_to_pay(fit, "x"),
-    "bootstrap": lambda fit: jo.bootstrap(fit, 6, seed=1).tidy(interval="bca"),
+    "bootstrap": lambda fit: (
+        jo.bootstrap(fit, 6, seed=1).tidy(interval="bca").query("kind != 'threshold'")
+    ),
     "simulate": lambda fit: jo.simulate(fit, 50, seed=1),
     "simulation_study": lambda fit: jo.simulation_study(fit, runs=4, seed=1),
     "power": lambda fit: jo.power(fit, 1500, runs=4, seed=1),

@@ -103,6 +103,19 @@ def brfss():
     return data.assign(GenHealth=pd.Categorical(data.GenHealth, HEALTH, ordered=True))
 
 
+def table(*groups):
+    """Groups a, b, … with these counts of the levels 1, 2, …"""
+    rows = [
+        (chr(97 + g), k + 1, n) for g, counts in enumerate(groups) for k, n in enumerate(counts)
+    ]
+    return pd.DataFrame(rows, columns=["f", "y", "n"])
+
+
+def streptomycin():
+    """The 1948 trial, in which no patient in good condition died."""
+    return _public("medicaldata", "strep_tb")
+
+
 def synthetic(rows=600, seed=0, levels=4):
     """A cumulative logit outcome with a number, a second number, a factor and groups."""
     rng = np.random.default_rng(seed)

@@ -11,15 +11,9 @@ import jaxord as jo
 from jaxord.families.links import LINKS
 from tests import datasets
 from tests.checks import assert_printed, assert_same_fit
+from tests.datasets import table
 
 DATA = datasets.synthetic()
-
-
-def table(*groups):
-    rows = [
-        (chr(97 + g), k + 1, n) for g, counts in enumerate(groups) for k, n in enumerate(counts)
-    ]
-    return pd.DataFrame(rows, columns=["f", "y", "n"])
 
 
 @pytest.mark.parametrize("link", LINKS)
@@ -134,28 +128,11 @@ def test_the_thinned_start_survives_sorted_rows_and_rare_levels():
     )
 
 
-def test_an_extreme_outlier_is_not_separation():
-    extreme = pd.concat([DATA, pd.DataFrame({"y": [4], "x": [1e9]})])
-    assert_same_fit(jo.ordinal("y ~ x", extreme), jo.ordinal("y ~ x", DATA), 1e-6)
-
-
-def test_crossing_curves():
-    rng = np.random.default_rng(0)
-    x, u = rng.uniform(-1, 1, 2000), rng.logistic(size=2000)
-    data = pd.DataFrame(
-        {"x": np.r_[x, 3, 4], "y": np.r_[1 + (u > -0.5 + 0.2 * x) + (u > 0.5 - 0.4 * x), 1, 3]}
-    )
-    with pytest.warns(jo.FitWarning, match="cross for 2 of the rows"):
-        fit = jo.ordinal("y ~ x", data, nonparallel=True)
-    with pytest.warns(jo.FitWarning, match="cross for 2 rows"):
-        p = fit.predict()
-    assert p.tail(2).isna().all(axis=None)
-    assert (p.head(2000) > 0).all(axis=None)
-    with pytest.warns(jo.FitWarning, match="cross"):
-        assert (
-            jo.predictions(fit, at={"x": [0, 4]}).estimate.isna().tolist()
-            == [False] * 3 + [True] * 3
-        )
+@pytest.mark.parametrize("model", [jo.ordinal, jo.multinomial, jo.adjacent_category])
+@pytest.mark.parametrize("outlier", [1e6, 1e9, 99_999_999_999, 1e15])
+def test_an_extreme_outlier_is_not_separation_and_does_not_stop_the_climb(model, outlier):
+    extreme = pd.concat([DATA, pd.DataFrame({"y": [4], "x": [outlier]})])
+    assert_same_fit(model("y ~ x", extreme), model("y ~ x", DATA), 1e-6)
 
 
 def test_a_family_that_does_not_sum_to_one_is_refused():

@@ -78,8 +78,12 @@ def test_parallel_tests(poverty):
 
 def test_brants_sizes_are_those_of_the_refits(poverty):
     row, freed = jo.brant(poverty).loc["country"], poverty.update(nonparallel=["country"])
+    before, after = (
+        fit.predict().groupby(datasets.wvs().country).mean() for fit in (poverty, freed)
+    )
+    assert_allclose(row.probability_shift, (after - before).abs().max(axis=None), rtol=0.1)
     assert_allclose(
-        row.probability_shift, (freed.predict() - poverty.predict()).abs().mean().max(), rtol=0.1
+        row.probability_ratio, np.maximum(after / before, before / after).max(axis=None), rtol=0.1
     )
     ratios = (
         jo.cutpoint_fits(poverty, exponentiate=True)
@@ -188,7 +192,9 @@ def test_the_deviance_of_repeated_patterns_is_against_the_saturated_model():
 def test_lr_test_of_nested_models(small, large, df):
     small, large = small(), large()
     statistic = 2 * (large.loglik - small.loglik)
-    assert_allclose(jo.lr_test(large, small).iloc[0], [statistic, df, stats.chi2.sf(statistic, df)])
+    assert_allclose(jo.lr_test(large, small)[["statistic", "df"]], [[statistic, df]])
+    textbook = jo.lr_test(large.update(inference="asymptotic"), small)
+    assert_allclose(textbook.iloc[0], [statistic, df, stats.chi2.sf(statistic, df)])
 
 
 def test_lr_test_and_compare_refuse_what_they_cannot_compare():
@@ -305,7 +311,7 @@ def test_select_model(poverty):
     assert jo.select_model(FORMULA, DATA, outcome="nominal").recommended == "multinomial"
     assert (
         jo.select_model(
-            FORMULA, DATA, outcome="sequential", against="higher", tolerance=0.5
+            FORMULA, DATA, outcome="sequential", against="higher", alpha=0.001
         ).recommended
         == "continuation-ratio"
     )

@@ -64,15 +64,51 @@ def test_a_seed_gives_the_same_draws_whatever_the_batches(monkeypatch, parametri
     )
 
 
-def test_replicates_that_lose_a_level_or_separate_are_counted():
-    data = DATA.head(80).assign(rare=lambda d: 1 * (d.index < 4))
-    data.loc[:3, "y"], data.loc[79, "y"] = [1, 1, 1, 3], 5
-    with pytest.warns(jo.FitWarning, match=r"\d+ of 400 bootstrap replicates lost a level"):
-        fit = jo.bootstrap(jo.ordinal("y ~ rare", data.loc[:78]), 400, seed=1)
-    assert 200 < len(fit.replicates) < 330
-    assert fit.replicates.abs().max(axis=None) < 8
-    with pytest.warns(jo.FitWarning, match="lost a level"):
-        assert len(jo.bootstrap(jo.ordinal("y ~ x", data), 100, seed=1).replicates) < 80
+def test_replicates_that_separate_count_at_infinity():
+    data = datasets.table((50, 50), (1, 19))
+    with pytest.warns(jo.FitWarning, match=r"'f\[T.b\]' is infinite.*no standard error"):
+        fit = jo.bootstrap(jo.ordinal("y ~ f", data, freq_weights="n"), 2000, seed=1)
+    row, drawn = fit.tidy().iloc[0], fit.replicates["f[T.b]"]
+    assert len(drawn) == 2000
+    assert_allclose(np.isposinf(drawn).mean(), (1 - 1 / 120) ** 120, atol=0.035)
+    assert (np.isnan(row.std_error), row.conf_high, row.method) == (
+        True,
+        np.inf,
+        "bootstrap percentile",
+    )
+    assert_allclose(row.conf_low, np.sort(drawn)[50], atol=0.02)
+    assert row.p_value < 0.01
+    assert fit.vcov.iloc[0].isna().all()
+    assert jo.contrast(fit, "-`f[T.b]`").conf_low.item() == -np.inf
+    assert_allclose(jo.predictions(fit, at={"f": "b"}).conf_high[1], 1, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "levels"),
+    [(jo.ordinal, 65), (jo.ordinal, 200), (jo.multinomial, 5), (jo.adjacent_category, 5)],
+)
+@pytest.mark.filterwarnings("ignore:.*a level is lost")
+def test_a_replicate_that_loses_a_level_has_the_slopes_of_the_rest(model, levels):
+    data = DATA.head(200).copy()
+    ranks = (data.y + data.w).rank(method="first").astype(int) - 1
+    data["y"] = ranks * levels // 200 if levels > 5 else data.y.mask(data.index == 0, 5)
+    drawn = jo.bootstrap(model("y ~ x + z", data), 70, seed=5).replicates
+    counts = draws.resampler(None, np.zeros(200, int), np.ones(200)).weights(5, range(70))
+    lost = [k for k in range(70) if data.y[counts[k] > 0].nunique() < levels]
+    assert len(drawn) == 70
+    assert len(lost) > 15
+    for k in lost[:4]:
+        refit = model("y ~ x + z", data.assign(n=counts[k]), freq_weights="n")
+        slopes = refit.params[(refit.tidy().kind == "coefficient").to_numpy()]
+        assert_allclose(drawn.loc[k, slopes.index], slopes, atol=1e-4)
+
+
+def test_firth_refuses_errors_from_the_rows_of_separated_data():
+    data = datasets.table((30, 34, 30), (0, 0, 6))
+    fit = jo.ordinal("y ~ f", data, freq_weights="n", penalty="firth")
+    for work in (lambda: fit.update(robust=True), lambda: jo.bootstrap(fit, 50, seed=1)):
+        with pytest.raises(jo.DataError, match="separated"):
+            work()
 
 
 def test_percentile_and_bca_intervals():

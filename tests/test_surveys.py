@@ -98,7 +98,9 @@ def test_stratified_jackknife_and_the_methods_scales():
             BINARY, data, design=jo.SurveyDesign(weights="weight", replicate_weights="r", **method)
         )
 
-    assert_matches(fit(method="jkn", replicate_scales=[5 / 6] * 54), R["jkn"])
+    jackknife = fit(method="jkn", replicate_scales=[5 / 6] * 54)
+    assert_matches(jackknife, R["jkn"])
+    assert f"{reference('answers')['replicate_df']} df" in str(jackknife)
     squares = np.array(R["jkn"]["std_error"]) ** 2 * 6 / 5
     for method, scale in {
         "brr": 1 / 54,
@@ -157,9 +159,32 @@ def test_nhanes():
         fit, R["nhanes"], estimates=1e-5, errors=1e-4
     )  # svyolr's derivatives are numerical
     assert "15 strata, 30 PSUs, 15 df" in str(fit)
-    brant = jo.brant(fit)
-    assert list(brant.method) == ["Rao-Scott F", *["adjusted Wald F"] * 3]
-    assert list(brant.df_denom[1:]) == [13, 13, 1]
+    textbook = jo.brant(fit.update(inference="asymptotic"))
+    assert list(textbook.method) == ["Rao-Scott F", *["adjusted Wald F"] * 3]
+    assert list(textbook.df_denom[1:]) == [13, 13, 1]
+
+
+def test_nhanes_with_as_many_constraints_as_degrees_of_freedom():
+    """The adjusted Wald test is then F(15, 1), which is blind."""
+    data = jo.recode(datasets.nhanes(), missing={"DMDEDUC2": [7, 9], "DMDMARTL": [77, 99]})
+    fit = jo.ordinal("HUQ010 ~ RIDAGEYR + C(RIAGENDR) + C(RIDRETH3)", data, design=NHANES)
+    assert jo.brant(fit).p_value["C(RIDRETH3)"] < 0.01
+    assert "C(RIDRETH3)" in fit.update(nonparallel="auto").estimate.model.spec.nonparallel
+    wide = fit.update("HUQ010 ~ RIDAGEYR + C(RIDRETH3) + C(DMDEDUC2) + C(DMDMARTL)")
+    assert wide.update(inference="asymptotic").glance()[["wald_df", "wald_df_denom"]].tolist() == [
+        15,
+        1,
+    ]
+    assert wide.glance().wald_p_value < 1e-15
+
+
+def test_predictions_by_group_have_the_errors_of_svyby():
+    design, expected = jo.SurveyDesign(**STRATIFIED), reference("answers")["by_gender"]
+    fit = jo.ordinal(f"{BINARY} + country", datasets.wvs(), design=design)
+    means = jo.predictions(fit, by="gender").query("level")
+    assert_allclose(means[["estimate", "std_error"]].T, list(expected.values()), rtol=1e-6)
+    held = jo.predictions(fit, by="gender", variance="conditional").query("level")
+    assert not np.allclose(held.std_error, means.std_error, rtol=0.05)
 
 
 def test_recs_with_fays_replicates():

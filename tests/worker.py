@@ -65,6 +65,8 @@ def distributed(task, rank, port, folder):
     own.to_parquet(path := Path(folder, f"{rank}.parquet"))
     numbers = analyse(jo.Shard(own if rank else pyarrow.dataset.dataset(path)))
     shared = jo.bootstrap(jo.ordinal("y ~ x", whole), 9, seed=1, across_processes=True)
+    clustered = jo.ordinal("y ~ x + f", jo.Shard(own), cluster="s")
+    assert rank or "cluster-robust" in str(clustered)  # one process alone may print a fit
     print(json.dumps(numbers + shared.replicates.x.tolist()))
 
 

@@ -9,17 +9,17 @@ import numpy as np
 
 from jaxord import progress
 from jaxord.api.choice_call import pose_choices
-from jaxord.api.options import DEFAULT_POINTS, caller_names, check_combination, check_names, one_of
+from jaxord.api.options import caller_names, check_combination, check_names, one_of
 from jaxord.data.coding import Coding
 from jaxord.data.formula import Term, parse_model, parse_terms
-from jaxord.data.request import Request
+from jaxord.data.request import Request, is_asymptotic
 from jaxord.data.sample import Sample
 from jaxord.data.source import Source, as_list, listed
 from jaxord.data.transforms import outside_names
 from jaxord.data.values import position_of
 from jaxord.engine.devices import choose
 from jaxord.errors import DataError, warn
-from jaxord.estimation.clustered import with_groups
+from jaxord.estimation.clustered import FEWEST_POINTS, with_enough_points, with_groups
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.family_check import check_family
 from jaxord.estimation.fitting import estimate, prepare, together
@@ -59,10 +59,12 @@ class Call:
         """The estimate, and this call with all that it needs to be run again."""
         with together(self.source), progress.showing(self.options.get("progress")):
             problem, notes = self.pose()
-            found = estimate(problem, notes=notes)
+            found = estimate(problem)
             if _is_auto(self.options.get("nonparallel")):
                 found = autofit(found)
-                found = replace(found, notes=tuple(dict.fromkeys((*notes, *found.notes))))
+            if problem.model.spec.points and not self.options.get("points"):
+                found = with_enough_points(found)
+            found = replace(found, notes=tuple(dict.fromkeys((*notes, *found.notes))))
         for note in found.notes:
             warn(note)
         return found, replace(self, context=problem.sample.request.context)
@@ -82,8 +84,8 @@ class Call:
         if self.family is not None:
             check_family(problem)
         if options.get("random_intercept"):
-            problem = with_groups(problem, options.get("points") or DEFAULT_POINTS)
-        return problem, notes
+            problem = with_groups(problem, options.get("points") or FEWEST_POINTS)
+        return replace(problem, allows_crossing=options.get("crossing") == "allow"), notes
 
     def _spec(self) -> Spec:
         options = self.options
@@ -109,6 +111,7 @@ class Call:
         )
         passed: dict[str, Any] = {name: options.get(name) for name in _DATA_OPTIONS}
         passed |= {"robust": bool(options.get("robust")), "groups": tuple(filter(None, groups))}
+        passed["asymptotic"] = is_asymptotic(options.get("inference", "calibrated"))
         request = Request(outcome, formulas, ordered, **passed)
         known, context = ChainMap(dict(self.context), caller_names()), {}
         for expression in (outcome, *request.expressions):
@@ -167,6 +170,14 @@ def _refuse_unidentified(spec: Spec, coding: Coding, sample: Sample) -> None:
             f"{listed(sample.census.empty_levels)} has no rows. Leave it out of levels= if the "
             "others should be spaced without it."
         )
+    for alias in coding.aliases:
+        term = coding.columns[alias.column].term
+        held = {coding.columns[k].term for k, _ in alias.combination} - set(spec.nonparallel)
+        if alias.formula == MAIN and term in spec.nonparallel and held:
+            raise DataError(
+                f"{term!r} determines {listed(sorted(held))}, so one cannot be nonparallel without "
+                "the other. Free both, or drop one."
+            )
     if spec.name == "stereotype" and len(sample.levels) > 2 and not coding.terms():
         raise DataError(
             "The stereotype model's scores are not identified without a predictor. Add one."

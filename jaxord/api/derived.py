@@ -36,7 +36,8 @@ def bootstrap(
 
     Args:
         fit: Any fit.
-        replicates: How many. Those with no finite estimate are counted, reported and left out.
+        replicates: How many. One that separates counts at infinity, and one that loses a level
+            still has slopes.
         seed: The same seed gives the same draws on any device.
         parametric: Draw new outcomes from the model instead.
         strata: A column within whose groups to resample rows.

@@ -54,7 +54,8 @@ class Fit:
             "The whole covariance matrix",
             "tidy() gives the standard errors.",
         )
-        finite = np.where(found.diverging == 0, 1, np.nan)
+        unbounded = found.draws.unbounded if found.draws else False
+        finite = np.where((found.diverging != 0) | unbounded, np.nan, 1)
         return pd.DataFrame(found.covariance.matrix * finite * finite[:, None], labels, labels)
 
     @property
@@ -94,17 +95,17 @@ class Fit:
 
     @property
     def replicates(self) -> pd.DataFrame:
-        """A bootstrapped fit's estimates in each replicate that has any."""
+        """A bootstrapped fit's estimates in each replicate that converged. Some may be infinite."""
         if (draws := self.estimate.draws) is None:
             raise AttributeError("Only a fit from jo.bootstrap has replicates.")
         return pd.DataFrame(
-            draws.params,
+            draws.of(np.eye(draws.params.shape[1])),
             pd.Index(draws.numbers, name="replicate"),
             self.estimate.model.layout.labels,
         )
 
     @cached_property
-    def _statistics(self) -> dict[str, float]:
+    def _statistics(self) -> dict[str, Any]:
         return likelihood_statistics(self.estimate) | grouped_statistics(self.estimate)
 
     def tidy(
@@ -124,7 +125,9 @@ class Fit:
 
     def glance(self) -> pd.Series:
         """The fit statistics. Those that the model does not define are NaN."""
-        return pd.Series(self._statistics | row_statistics(self.estimate), dtype=float)
+        statistics = self._statistics | row_statistics(self.estimate)
+        numbers = {name: one for name, one in statistics.items() if not isinstance(one, str)}
+        return pd.Series(numbers, dtype=float)
 
     def predict(
         self, data: Any = None, kind: str = "probability", conditional: bool = False
@@ -166,7 +169,7 @@ class Fit:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its rows, as JSON that `jo.load` reads."""
         recorded = {name: float(value) for name, value in self.glance().items()}
-        storage.save(replace(self.estimate, recorded=recorded), path)
+        storage.save(replace(self.estimate, recorded=self._statistics | recorded), path)
 
     def __repr__(self) -> str:
         return summary.as_text(self.estimate, self._statistics)
@@ -176,7 +179,10 @@ class Fit:
 
 
 def fitted(call: Call) -> Fit:
-    return Fit(*call.run())
+    fit = Fit(*call.run())
+    if call.source.sharded:  # these need every process, and then one alone can print the fit
+        _ = fit.estimate.corrector, fit._statistics
+    return fit
 
 
 def _updated(old: str, new: str | None) -> str:

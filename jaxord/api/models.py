@@ -20,6 +20,7 @@ def ordinal(
     nonparallel: Nonparallel = None,
     scale: str | None = None,
     thresholds: str = "flexible",
+    crossing: str = "forbid",
     **options: Unpack[Options],
 ) -> Fit:
     """The cumulative model, P(Y ≤ k) = F((θk − xβ) / exp(zγ)): by default, proportional odds.
@@ -32,10 +33,12 @@ def ordinal(
             and then constrains, one at a time, those whose Wald test allows it.
         scale: A formula for z, such as `"~ sex"`.
         thresholds: `"flexible"`, `"equidistant"` or `"symmetric"`.
+        crossing: Where free curves would cross in a fitted row, `"forbid"` gives the best fit in
+            which they do not. `"allow"` gives Stata's estimate, whose likelihood no test uses.
         **options: See `Options`.
     """
     own = {"link": link, "nonparallel": nonparallel, "scale": scale, "thresholds": thresholds}
-    return fitted(Call("ordinal", formula, Source(data), {**own, **options}))
+    return fitted(Call("ordinal", formula, Source(data), {**own, "crossing": crossing, **options}))
 
 
 def adjacent_category(

@@ -6,12 +6,14 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from types import FrameType
 from typing import Any, TypedDict
 
+import numpy as np
+
 from jaxord.data.source import listed, nearest
 from jaxord.data.survey import SurveyDesign
 from jaxord.errors import DataError
 from jaxord.families.catalogue import WITH_CUTPOINTS
 
-DEFAULT_POINTS = 11
+_SWITCHES = ("robust", "constants", "correlated", "progress")
 
 
 class Options(TypedDict, total=False):
@@ -29,7 +31,9 @@ class Options(TypedDict, total=False):
         offset: A column added to xβ, in predictions too.
         penalty: `"firth"`, for bias-reduced estimates that are finite under separation.
         random_intercept: A column of groups, each with a normal random intercept.
-        points: The random intercept's quadrature points; 11 by default.
+        points: The random intercept's quadrature points; by default, enough for the fit to settle.
+        inference: `"asymptotic"` keeps every large-sample p-value and interval, even where the
+            data are too few for it. The default, `"calibrated"`, corrects those.
         device: `"cpu"`, `"gpu"`, `"gpu:1"` or JAX devices. By default, the GPU if there is one.
         progress: Whether to show progress bars. By default, on long work that someone is watching.
     """
@@ -46,12 +50,13 @@ class Options(TypedDict, total=False):
     penalty: str | None
     random_intercept: str | None
     points: int | None
+    inference: str
     device: Any
     progress: bool | None
 
 
 OWN_OPTIONS = {
-    "ordinal": ("link", "nonparallel", "scale", "thresholds"),
+    "ordinal": ("link", "nonparallel", "scale", "thresholds", "crossing"),
     "adjacent_category": ("nonparallel",),
     "continuation_ratio": ("against", "link", "nonparallel"),
     "stereotype": (),
@@ -102,6 +107,10 @@ def check_combination(model: str, options: Mapping[str, Any]) -> None:
     grouped = options.get("random_intercept")
     sampled = next((name for name in ("design", "sampling_weights") if options.get(name)), None)
     points = options.get("points")
+    one_of("crossing", options.get("crossing", "forbid"), ["forbid", "allow"])
+    for name in _SWITCHES:
+        if not (options.get(name) is None or isinstance(options[name], bool | np.bool_)):
+            raise DataError(f"{name} must be True or False; got {options[name]!r}.")
     faults = {
         f'penalty="firth" is not available for jo.{model}.': firth
         and model not in (*WITH_CUTPOINTS, "multinomial"),

@@ -10,7 +10,8 @@ from jaxord.api.fit import Fit, fitted
 from jaxord.api.options import OWN_OPTIONS, Options, one_of
 from jaxord.data.source import Source
 from jaxord.errors import DataError
-from jaxord.inference.selection import ALPHA, OPTIMISM, TOLERANCE, Choice, choose_model
+from jaxord.inference.selection import OPTIMISM, Choice, choose_model
+from jaxord.inference.shifts import ALPHA, TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Selection:
         recommended: The name of the simplest adequate model.
         fits: Every candidate that could be fitted, by name.
         comparison: Their AIC and BIC, and whether each is adequate.
-        evidence: Each term's test of parallel slopes, and the size of its departure.
+        evidence: Each term's test of parallel slopes, the size of its departure, and the verdict.
         reasons: Why, in plain words.
     """
 
@@ -61,7 +62,8 @@ def select_model(
     """Fit the candidates for this kind of outcome, and recommend the simplest adequate one.
 
     A simpler model is inadequate only if its test rejects at `alpha` and freeing it also moves some
-    level's predicted probability by more than `tolerance`, on average over the rows.
+    level's mean probability by more than `tolerance`, or by a ratio above 1.25, in some group: a
+    factor's level, or a fifth of a number.
 
     Args:
         formula: The model's formula.

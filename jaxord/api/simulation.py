@@ -20,9 +20,9 @@ from jaxord.estimation.problem import Problem
 from jaxord.inference import simulation
 from jaxord.inference.bootstrap import checked_count, defined_probabilities, settled_seed
 from jaxord.inference.cutpoints import require_cumulative
-from jaxord.inference.departures import parallel_terms
 from jaxord.inference.draws import draw_outcomes
 from jaxord.inference.results import noted
+from jaxord.inference.unconstrained import parallel_terms
 
 
 def _population(

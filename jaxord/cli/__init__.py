@@ -3,6 +3,7 @@
 import inspect
 import json
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
@@ -17,6 +18,7 @@ import jaxord as jo
 from jaxord.api.options import check_names
 from jaxord.cli.flags import Flags
 from jaxord.cli.loading import load_data
+from jaxord.inference.shifts import MOST_RATIO, TOLERANCE
 from jaxord.present.text import printable, test_lines
 from jaxord.progress import showing
 
@@ -90,10 +92,13 @@ def _show(found: jo.Fit, brant: pd.DataFrame | None) -> None:
     print(found)
     if brant is not None:
         print("\nBrant test of parallel slopes\n", *test_lines(brant), sep="\n")
-        print(
-            "\nThe range is across cutpoints. The shift is how far freeing the term moves a level's"
+        about = (
+            "The range is across cutpoints. The shift is the most that freeing the term moves a "
+            "level's mean probability in any of its groups. A departure matters if its test "
+            f"rejects and the shift is above {TOLERANCE}, or above {MOST_RATIO} as a ratio."
         )
-        print("probability, on average; below about 0.01 it seldom matters, whatever the p-value.")
+        for note in (about, *brant.attrs["notes"]):
+            print("", textwrap.fill(printable(note), 100), sep="\n")
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
@@ -114,9 +119,9 @@ def fit(
     """Fit a model to a file, and print it with its Brant test."""
     with showing(flags.progress):
         found = _fitted(flags, True, save)
+        if save is not None:
+            found.save(save)
         brant = _brant(found)
-    if save is not None:
-        found.save(save)
     if not as_json:
         _show(found, brant)
         return

@@ -43,6 +43,7 @@ class Flags:
     ] = None
     scale: Annotated[Text, _flag(_MODEL, 'A formula for the scale, such as "~ sex".')] = None
     thresholds: Annotated[Text, _flag(_MODEL, "flexible, equidistant or symmetric.")] = None
+    crossing: Annotated[Text, _flag(_MODEL, "forbid or allow free curves that cross.")] = None
     against: Annotated[Text, _flag(_MODEL, "For continuation_ratio: lower or higher.")] = None
     reference: Annotated[Text, _flag(_MODEL, "The reference level or alternative.")] = None
     base: Annotated[
@@ -73,6 +74,7 @@ class Flags:
     weights: Annotated[Text, typer.Option(hidden=True)] = None
     cluster: Annotated[Text, _flag(_ERRORS, "A column of clusters.")] = None
     robust: Annotated[bool, _flag(_ERRORS, "Sandwich standard errors.", "--robust")] = False
+    inference: Annotated[Text, _flag(_ERRORS, "calibrated, the default, or asymptotic.")] = None
     strata: Annotated[Text, _flag(_ERRORS, "The design's strata, a column per stage.")] = None
     psu: Annotated[Text, _flag(_ERRORS, "The design's sampling units, a column per stage.")] = None
     fpc: Annotated[
@@ -120,7 +122,7 @@ class Flags:
         plain = (
             "link scale thresholds against reference offset penalty random_intercept points "
             "subset freq_weights sampling_weights cluster case alternative individual constants "
-            "panel draws seed device progress"
+            "panel draws seed device progress crossing inference"
         )
         options = {name: getattr(self, name) for name in plain.split()} | {
             "levels": self.levels and _levels(self.levels),

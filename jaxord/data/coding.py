@@ -46,6 +46,16 @@ CONSTANT = Column("Intercept", "Intercept", ())
 
 
 @dataclass(frozen=True)
+class Alias:
+    """A `column` dropped from a `formula`, as `constant` + a `combination` of those it keeps."""
+
+    formula: str
+    column: int
+    constant: float
+    combination: tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True)
 class Coding:
     """`columns[0]` is the constant. `formulas` and `offset` hold positions in `columns`."""
 
@@ -54,6 +64,7 @@ class Coding:
     formulas: dict[str, tuple[int, ...]]
     variables: dict[str, Variable]
     offset: int | None = None
+    aliases: tuple[Alias, ...] = ()
 
     def values(self, frame: pd.DataFrame) -> list[Values]:
         """Each factor's values on rows that have no missing value."""
@@ -75,6 +86,10 @@ class Coding:
 
     def factors_of(self, index: int) -> list[Factor]:
         return [self.factors[f] for f, _, _ in self.columns[index].parts]
+
+    def is_basis(self, index: int) -> bool:
+        """Whether a column is one of several that a spline or the like makes of a number."""
+        return any(one.levels is None and len(one.names) > 1 for one in self.factors_of(index))
 
     def variables_of(self, index: int) -> set[str]:
         return {name for factor in self.factors_of(index) for name in factor.expression.variables}
@@ -107,9 +122,17 @@ class Coding:
             found.update(hits)
         return tuple(term for term in terms if term in found)
 
-    def keeping(self, formulas: Mapping[str, Iterable[int]]) -> "Coding":
+    def keeping(
+        self, formulas: Mapping[str, Iterable[int]], aliases: Iterable[Alias] = ()
+    ) -> "Coding":
         """The same matrix, of which the formulas use only these columns."""
-        return replace(self, formulas={name: tuple(kept) for name, kept in formulas.items()})
+        kept = {name: tuple(columns) for name, columns in formulas.items()}
+        return replace(self, formulas=kept, aliases=tuple(aliases))
+
+    def stated(self, formula: str) -> list[int]:
+        """A formula's columns, with those that were dropped."""
+        dropped = [alias.column for alias in self.aliases if alias.formula == formula]
+        return sorted([*self.formulas[formula], *dropped])
 
 
 def learn_coding(

@@ -12,6 +12,12 @@ from jaxord.data.transforms import outside_names
 from jaxord.errors import DataError
 
 
+def is_asymptotic(inference: Any) -> bool:
+    if not isinstance(inference, str) or inference not in ("calibrated", "asymptotic"):
+        raise DataError(f'inference must be "calibrated" or "asymptotic"; got {inference!r}.')
+    return inference == "asymptotic"
+
+
 @dataclass(frozen=True)
 class Request:
     """Parsed formulas, and the options that name columns or choose rows."""
@@ -28,6 +34,8 @@ class Request:
     cluster: str | None = None
     robust: bool = False
     offset: str | None = None
+    asymptotic: bool = False
+    """Whether large-sample tests and intervals are kept however few the data are."""
     groups: tuple[str, ...] = ()
     """Columns that tie rows into larger units."""
     context: Mapping[str, Any] = field(default_factory=dict)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxord.data import sampling as schemes
 from jaxord.data.coding import Coding, learn_coding
+from jaxord.data.designs import by_design
 from jaxord.data.factors import Values
 from jaxord.data.formula import Expression
 from jaxord.data.outcome import code_outcome
@@ -227,7 +228,7 @@ def describe_sampling(
     `carried` has a row for each unit used. A design also needs `everyone`, and which are `used`.
     """
     if request.design is not None:
-        return schemes.by_design(request.design, everyone, used)
+        return by_design(request.design, everyone, used)
     if request.cluster is not None:
         return schemes.clustered(carried[request.cluster])
     if request.sampling_weights or request.robust:

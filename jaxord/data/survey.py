@@ -26,7 +26,8 @@ class SurveyDesign:
         scale: The factor on the sum of squares, in place of the method's own.
         replicate_scales: A further factor for each replicate. "jkn" needs them.
         lonely_psu: For a stratum with one PSU: "error", "center", "certainty" or "average".
-        df: The degrees of freedom, in place of PSUs less strata or replicates less one.
+        df: The degrees of freedom, in place of PSUs less strata or the replicate weights' rank
+            less one.
     """
 
     weights: str | None = None

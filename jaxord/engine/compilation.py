@@ -26,6 +26,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
 }
 MOST_KEPT = 256
+"""In all. Each holds a hundred or so memory maps, and Linux aborts a process at 65,530."""
+_compiled: dict[Hashable, Any] = {}
 _compiling = threading.RLock()
 
 
@@ -37,29 +39,28 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.compiled: dict[Hashable, Any] = {}
 
     def __call__(self, device: Any, static: Hashable, *arrays: Any) -> Any:
         leaves, tree = jax.tree.flatten(arrays)
-        key = (device, static, tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
+        key = (self, device, static, tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
         with jax.enable_x64(True):
-            executable = self.compiled.get(key) or self._compile(key, device, static, arrays)
+            executable = _compiled.get(key) or self._compile(key, device, static, arrays)
             return jax.tree.map(np.asarray, executable(*arrays))
 
     def _compile(self, key: Hashable, device: Any, static: Hashable, arrays: Any) -> Any:
         with _compiling:
-            if key not in self.compiled:
+            if key not in _compiled:
                 on_device = jax.sharding.make_single_device_sharding(device)
                 shapes = jax.tree.map(
                     lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=on_device), arrays
                 )
                 lowered = jax.jit(partial(self.function, static)).lower(*shapes)
                 assert all(out.dtype != np.float32 for out in jax.tree.leaves(lowered.out_info))
-                if len(self.compiled) >= MOST_KEPT:
-                    del self.compiled[next(iter(self.compiled))]
+                if len(_compiled) >= MOST_KEPT:
+                    del _compiled[next(iter(_compiled))]
                 with _disk_cache():
-                    self.compiled[key] = _build(lowered, device.platform)
-            return self.compiled[key]
+                    _compiled[key] = _build(lowered, device.platform)
+            return _compiled[key]
 
 
 def put(array: Any, device: Any) -> Any:

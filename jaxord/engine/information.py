@@ -33,6 +33,14 @@ class Dense(Batched):
     def plus(self, diagonal: np.ndarray) -> Self:
         return replace(self, matrix=self.matrix + np.diag(diagonal))
 
+    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> Self:
+        """With each member's own tridiagonal matrix added to its leading parameters'."""
+        matrix, k = self.matrix.copy(), np.arange(diagonal.shape[1])
+        matrix[:, k, k] += diagonal
+        matrix[:, k[1:], k[:-1]] += beside
+        matrix[:, k[:-1], k[1:]] += beside
+        return replace(self, matrix=matrix)
+
     def holding(self, directions: np.ndarray) -> Self:
         """The information for steps that avoid the orthonormal rows of `directions`."""
         held = directions.swapaxes(1, 2) @ directions
@@ -57,6 +65,10 @@ class Dense(Batched):
             along = vectors.swapaxes(1, 2) @ right[~definite]
             solution[~definite] = vectors @ (along / np.maximum(np.abs(values), 1e-12)[:, :, None])
         return solution * unit, definite
+
+    def curvatures(self) -> np.ndarray:
+        """The diagonal, as members × parameters."""
+        return np.asarray(np.einsum("mii->mi", self.matrix))
 
     def dense(self) -> np.ndarray:
         return self.matrix
@@ -99,6 +111,9 @@ class Bordered(Batched):
         corner = self.corner + np.diag(diagonal[count:])
         return replace(self, diagonal=self.diagonal + diagonal[:count], corner=corner)
 
+    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> Self:
+        return replace(self, diagonal=self.diagonal + diagonal, beside=self.beside + beside)
+
     def holding(self, directions: np.ndarray) -> Self:
         """As for `Dense`, where the directions involve slopes alone."""
         slopes = directions[:, :, self.diagonal.shape[1] :]
@@ -136,6 +151,9 @@ class Bordered(Batched):
         forward = dpttrf(diagonal, beside)[0]
         backward = dpttrf(diagonal[::-1], beside[::-1])[0]
         return np.asarray(1 / (forward + backward[::-1] - diagonal))
+
+    def curvatures(self) -> np.ndarray:
+        return np.hstack([self.diagonal, Dense(self.corner).curvatures()])
 
     def dense(self) -> np.ndarray:
         members, count = self.diagonal.shape

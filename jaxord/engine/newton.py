@@ -48,6 +48,8 @@ class Solution:
     information: Information
     status: np.ndarray
     iterations: np.ndarray
+    constrained: np.ndarray
+    """Whether a constraint holds it back from a higher value. The caller that imposes it says."""
 
     def move(
         self, members: np.ndarray, params: np.ndarray, found: Evaluation, accepted: np.ndarray
@@ -79,6 +81,7 @@ def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None
             found.information.take(everyone),
             np.where(_finite(found), Status.RUNNING, Status.UNDEFINED),
             np.zeros(count, int),
+            np.zeros(count, bool),
         )
         for choice in fallbacks:
             lost = everyone[(state.status == Status.UNDEFINED) & np.isfinite(choice).all(1)]
@@ -86,7 +89,11 @@ def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None
                 found = objective(choice[lost], lost, 2)
                 state.status[state.move(lost, choice[lost], found, _finite(found))] = Status.RUNNING
         search = _Search(
-            np.zeros(first.shape), np.ones(count), np.zeros(count), np.zeros(count, int)
+            step=np.zeros(first.shape),
+            fraction=np.ones(count),
+            gain=np.zeros(count),
+            idle=np.zeros(count, int),
+            curvatures=np.zeros(first.shape),
         )
         moved = everyone[state.status == Status.RUNNING]
         while True:
@@ -105,6 +112,8 @@ class _Search:
     gain: np.ndarray
     idle: np.ndarray
     """Steps in a row that promised next to nothing."""
+    curvatures: np.ndarray
+    """The information's diagonal before the last step."""
 
 
 def _finite(found: Evaluation) -> np.ndarray:
@@ -127,14 +136,19 @@ def _plan(state: Solution, search: _Search, members: np.ndarray, rules: Rules) -
     if not members.size:
         return
     gradient = state.gradient[members]
-    solved, definite = state.information.take(members).solve(gradient[:, :, None])
+    information = state.information.take(members)
+    solved, definite = information.solve(gradient[:, :, None])
     step = solved[:, :, 0]
     size = _length(step, state.params[members])
     gain = (step * gradient).sum(1)
     magnitude = np.abs(state.value[members])
     # With nearly collinear columns, rounding alone keeps the step above the tolerance.
     short = (size < rules.tolerance) | ((size < 1e-4) & (gain < 1e-20 * magnitude))
-    done = definite & short & (gain < np.maximum(rules.gain, 1e-20 * magnitude))
+    # An extreme row holds the steps short until it is fitted, which shows as melting curvature.
+    curvatures = np.abs(information.curvatures())
+    steady = (curvatures > 0.6 * search.curvatures[members]).all(1)
+    search.curvatures[members] = curvatures
+    done = definite & steady & short & (gain < np.maximum(rules.gain, 1e-20 * magnitude))
     negligible = (gain < np.maximum(1e-9, 1e-14 * magnitude)) & ((size > 1e-3) | ~definite)
     search.idle[members] = np.where(negligible, search.idle[members] + 1, 0)
     fraction = _secant_fraction(search, members, gradient) if rules.scoring else 1

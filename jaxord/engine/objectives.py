@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.engine.information import Evaluation
+from jaxord.engine.information import Dense, Evaluation
 from jaxord.engine.newton import Objective
 
 
@@ -31,6 +31,25 @@ def penalised(objective: Objective, strength: np.ndarray, centre: np.ndarray) ->
         )
 
     return evaluate
+
+
+def added(objective: Objective, other: Objective, weight: float) -> Objective:
+    """`objective` plus `weight` × `other`."""
+
+    def evaluate(params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
+        one, two = objective(params, members, order), other(params, members, order)
+        return Evaluation(
+            one.value + weight * two.value,
+            one.gradient + weight * two.gradient,
+            one.information and Dense(one.information.matrix + weight * two.information.matrix),
+        )
+
+    return evaluate
+
+
+def among(objective: Objective, chosen: np.ndarray) -> Objective:
+    """`objective` for a smaller batch, of its `chosen` members."""
+    return lambda params, members, order: objective(params, chosen[members], order)
 
 
 def holding(objective: Objective, directions: np.ndarray) -> Objective:

@@ -88,7 +88,7 @@ class RowLikelihood:
     def scores(self, params: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Each row's unweighted gradient. Several members' are laid side by side."""
         params = np.atleast_2d(params)
-        return self.each(_scores, params, params.size)
+        return self.each(row_scores, params, params.size)
 
     def varied(self, weights: np.ndarray | None = None, y: np.ndarray | None = None) -> Self:
         weights = self.weights if weights is None else weights
@@ -150,7 +150,7 @@ def _each_row(static: Any, *arrays: Any) -> Array:
     )
 
 
-def _scores(model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array) -> Array:
+def row_scores(model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array) -> Array:
     _, first, _ = row_derivatives(model, params, inputs, y, jnp.ones(y.shape), 1)
     parts = []
     for slot, owned, x in zip(model.slots, argument_owners(model), inputs, strict=True):
@@ -163,7 +163,7 @@ def _scores(model: RowModel, params: Array, inputs: Inputs, y: Array, weights: A
 def every_level(
     model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array, levels: int
 ) -> Array:
-    """One member's log-probability of each level: levels × rows."""
+    """One member's value of the model's function, usually log P, at each level: levels × rows."""
 
     def at(level: Any) -> Array:
         everyone = jnp.full((1, y.shape[-1]), level)

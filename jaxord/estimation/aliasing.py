@@ -1,10 +1,10 @@
 """Find columns that earlier ones already determine, and leave them out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jaxord.data.coding import Coding
+from jaxord.data.coding import Alias, Coding
 from jaxord.data.source import listed
 from jaxord.engine.blocks import Chunk, Matrix, add_up
 from jaxord.estimation.matrices import Matrices
@@ -46,41 +46,58 @@ def independent_columns(
 
 def without_aliased(coding: Coding, matrices: Matrices) -> tuple[Coding, list[str]]:
     """The coding without aliased columns, and a sentence about them if there were any."""
+    # A column that varies only in its last digits is a constant.
+    steady = [k for k, one in enumerate(coding.columns) if one.scale < 1e-13 * abs(one.centre)]
 
-    def kept(matrix: Matrix, floor: float) -> dict[str, tuple[int, ...]]:
-        products = cross_products(matrix)
-        # A column that varies only in its last digits is a constant.
-        steady = {
-            k
-            for k, column in enumerate(coding.columns)
-            if column.scale < 1e-13 * abs(column.centre)
-        }
+    def products(matrix: Matrix) -> np.ndarray:
+        sums = np.array(cross_products(matrix))
+        sums[steady] = sums[:, steady] = 0
+        return sums
+
+    def kept(sums: np.ndarray, floor: float) -> dict[str, tuple[int, ...]]:
         return {
-            name: tuple(
-                independent_columns(products, [0, *(k for k in columns if k not in steady)], floor)[
-                    1:
-                ]
-            )
+            name: tuple(independent_columns(sums, [0, *columns], floor)[1:])
             for name, columns in coding.formulas.items()
         }
 
     # Columns that are clearly independent in some rows are so in all of them.
-    if matrices.thin is not None and kept(matrices.thin, 1e-8) == coding.formulas:
+    if matrices.thin is not None and kept(products(matrices.thin), 1e-8) == coding.formulas:
         return coding, []
-    return describe_dropped(coding, kept(matrices.whole, ALIASED_BELOW))
+    sums = products(matrices.whole)
+    return describe_dropped(coding, kept(sums, ALIASED_BELOW), sums)
 
 
-def describe_dropped(coding: Coding, kept: dict[str, tuple[int, ...]]) -> tuple[Coding, list[str]]:
-    dropped = [
-        coding.columns[k].name
-        for name, all_ in coding.formulas.items()
-        for k in all_
-        if k not in kept[name]
+def describe_dropped(
+    coding: Coding, kept: dict[str, tuple[int, ...]], products: np.ndarray
+) -> tuple[Coding, list[str]]:
+    """The coding with only the columns `kept`, which records what the others are made of."""
+    aliases = [
+        alias
+        for name, columns in coding.formulas.items()
+        for alias in _aliases(name, sorted({*columns} - {*kept[name]}), kept[name], products)
     ]
-    if not dropped:
+    if not aliases:
         return coding, []
+    dropped = dict.fromkeys(coding.columns[alias.column].name for alias in aliases)
     note = (
-        f"Dropped {listed(dict.fromkeys(dropped), 20)}: constant, empty, or a combination of "
-        "earlier columns. Remove the term or merge levels to avoid this."
+        f"Dropped {listed(dropped, 20)}: constant, empty, or a combination of earlier columns. "
+        "Whatever depends on that choice is marked as not estimable. Remove the term or merge "
+        "levels to avoid this."
     )
-    return coding.keeping(kept), [note]
+    return coding.keeping(kept, aliases), [note]
+
+
+def _aliases(
+    formula: str, dropped: list[int], kept: Sequence[int], products: np.ndarray
+) -> Iterator[Alias]:
+    if not dropped:
+        return
+    basis = [0, *kept] if products[0, 0] else list(kept)  # a choice model has no constant
+    lengths = np.sqrt(np.diag(products))
+    unit = 1 / lengths[basis][:, None]
+    scaled = products[np.ix_(basis, basis)] * unit * unit.T
+    solved = np.linalg.solve(scaled, products[np.ix_(basis, dropped)] * unit)
+    amounts = np.where(np.abs(solved) > 1e-6 * lengths[dropped], solved * unit, 0)
+    for column, own in zip(dropped, amounts.T.tolist(), strict=True):
+        parts = {k: amount for k, amount in zip(basis, own, strict=True) if amount}
+        yield Alias(formula, column, parts.pop(0, 0.0), tuple(parts.items()))

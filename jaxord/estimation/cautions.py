@@ -1,33 +1,18 @@
 """What a reader must be told about an estimate that converged."""
 
-from typing import Any
-
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxord.engine.rows import every_level
 from jaxord.estimation.model import Model
-from jaxord.estimation.problem import Problem
 
 ZERO_SD = 1e-5
-
-
-def _count_crossing(*block: Any) -> Array:
-    weights = block[4]
-    return (jnp.isnan(every_level(*block)).any(0) & (weights > 0)).sum(1).astype(float)
-
-
-def crossing_note(problem: Problem, full: np.ndarray) -> list[str]:
-    if not problem.model.may_cross:
-        return []
-    rows = problem.model.on(problem.matrices.whole)
-    count = int(rows.sum(_count_crossing, full[None], len(problem.model.levels))[0])
-    note = (
-        f"The cumulative curves cross for {count:,} of the rows, whose predictions are therefore "
-        "NaN. Free fewer terms, or use an adjacent-category or continuation-ratio model."
-    )
-    return [note] if count else []
+TOUCHING = (
+    "Unconstrained, the cumulative curves would cross, and give some rows a negative probability. "
+    "This is the best fit in which they do not; in it, some rows have no chance of some level."
+)
+CROSSED = (
+    "The cumulative curves cross for some of the rows, whose predictions are therefore NaN. This "
+    "is no probability model, so no test or criterion uses its log-likelihood."
+)
 
 
 def boundary_notes(model: Model, params: np.ndarray) -> list[str]:

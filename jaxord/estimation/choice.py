@@ -1,6 +1,6 @@
 """Pose a choice model: pack its cases into blocks, and find where to start."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -16,8 +16,9 @@ from jaxord.data.values import places_within
 from jaxord.engine.devices import Placement
 from jaxord.engine.groups import GroupChunk, GroupLikelihood, group_chunks
 from jaxord.engine.newton import Rules, maximise
-from jaxord.errors import DataError
+from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.aliasing import describe_dropped, independent_columns
+from jaxord.estimation.fitting import estimate
 from jaxord.estimation.matrices import refuse_too_large
 from jaxord.estimation.mixing import common_arrays, settle_draws
 from jaxord.estimation.model import Model
@@ -69,9 +70,8 @@ def identified(coding: Coding, rows: LongRows) -> tuple[Coding, list[str]]:
             )
     if not coding.formulas[MAIN]:
         raise DataError("The choice model has no parameters. Add a term, or use constants=True.")
-    return describe_dropped(
-        coding, {MAIN: tuple(independent_columns(products, list(coding.formulas[MAIN])))}
-    )
+    kept = independent_columns(products, list(coding.formulas[MAIN]))
+    return describe_dropped(coding, {MAIN: tuple(kept)}, products)
 
 
 def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -> list[GroupChunk]:
@@ -221,6 +221,26 @@ class ChoiceProblem(Problem):
         )
         return replace(self, model=model, likelihood=likelihood, sampling=None)
 
+    def maximum_without(self, columns: Collection[int]) -> float:
+        """The log-likelihood with these columns, and any spread that they have, left out."""
+        model, spec = self.model, self.model.spec.choice
+        assert spec is not None
+        random = tuple(one for one in spec.random if one.column not in columns)
+        spec = replace(spec, random=random, draws=spec.draws if random else 0)
+        kept = [k for k in model.coding.formulas[MAIN] if k not in columns]
+        if not kept:
+            return float(-self.sample.weights @ np.log(np.bincount(self.rows.cases.case)))
+        smaller = replace(
+            model, spec=replace(model.spec, choice=spec), coding=model.coding.keeping({MAIN: kept})
+        )
+        problem = replace(
+            pose_choice(smaller, self.sample, self.rows, self.placement), sampling=None
+        )
+        try:
+            return estimate(problem).loglik
+        except (ConvergenceError, DataError):
+            return np.nan
+
     def prepared(self) -> tuple[Problem, np.ndarray]:
         """Start from the conditional logit fit. A mixed logit also has its draws put in place."""
         start, spec = self.cold_start(), self.model.spec.choice
@@ -260,4 +280,6 @@ def pose_choice(
     if sampling is not None and sampling.replicates is not None and spec.panel:
         sampling = replace(sampling, replicates=sampling.replicates * weights.mean())
     likelihood = on_cases(model, log_likelihoods, rows, unit, weights, placement)
-    return ChoiceProblem(model, sample, likelihood, sampling, placement, None, ids, rows=rows)
+    return ChoiceProblem(
+        model, sample, likelihood, sampling, placement, None, ids, unit_of=unit, rows=rows
+    )

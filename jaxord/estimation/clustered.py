@@ -16,7 +16,9 @@ from jaxord.data.values import places_within
 from jaxord.engine.groups import GroupLikelihood, group_chunks
 from jaxord.engine.newton import Status, maximise
 from jaxord.engine.slots import RowModel
-from jaxord.errors import DataError
+from jaxord.errors import ConvergenceError, DataError
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.fitting import estimate
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.starts import ROUGH, find_start
@@ -27,6 +29,13 @@ from jaxord.families.random_intercept import (
     integrate,
     slope_and_curvature,
 )
+
+FEWEST_POINTS = 11
+_MORE_POINTS = (25, 50, 100, 200)
+_SMOOTH_SD = 1.5
+"""Up to this standard deviation the integrand is so nearly normal that the fewest points do."""
+_SETTLED = 0.02
+"""How far, in standard errors, more points may still move an estimate."""
 
 
 class Block(NamedTuple):
@@ -84,8 +93,6 @@ def group_posteriors(shape: Shape, params: Array, columns: Any, block: Block) ->
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ClusteredProblem(Problem):
-    group: np.ndarray
-
     def with_model(self, model: Model, sample: Sample | None = None) -> Problem:
         rows = Problem(
             self.model, self.sample, self.likelihood, None, self.placement, self.row_matrices
@@ -141,7 +148,29 @@ def with_groups(pooled: Problem, points: int) -> ClusteredProblem:
     )
     sampling = describe_sampling(sample.request, sample.carried.iloc[first], None, None, len(ids))
     return ClusteredProblem(
-        model, sample, likelihood, sampling, pooled.placement, pooled.row_matrices, ids, group=group
+        model, sample, likelihood, sampling, pooled.placement, pooled.row_matrices, ids, group
+    )
+
+
+def with_enough_points(fit: Estimate) -> Estimate:
+    """`fit`, or the first with more quadrature points that still more would hardly move."""
+    if fit.params[-1] <= _SMOOTH_SD:
+        return fit
+    for points in _MORE_POINTS:
+        optimum, model = fit.rows("points"), fit.model
+        problem = fit.problem.with_model(replace(model, spec=replace(model.spec, points=points)))
+        finer = estimate(
+            replace(problem, allows_crossing=fit.problem.allows_crossing), optimum.free
+        )
+        finite = (fit.diverging == 0) & (finer.diverging == 0)
+        moved = (finer.params - fit.params) ** 2 > _SETTLED**2 * optimum.naive.variances()
+        if not moved[finite].any() and abs(finer.loglik - fit.loglik) < 0.05:
+            return fit
+        fit = replace(finer, steps=fit.steps)
+    raise ConvergenceError(
+        f"The fit had not settled at {points} quadrature points: the random intercept's standard "
+        f"deviation is about {fit.params[-1]:.3g}, so nearly every group keeps to one level. Fit "
+        "one row for each group instead."
     )
 
 

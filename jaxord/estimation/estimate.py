@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,11 +11,23 @@ from jaxord.data.sample import Census
 from jaxord.data.sampling import Pieces
 from jaxord.engine.devices import Placement, choose
 from jaxord.errors import DataError
-from jaxord.estimation.covariance import Covariance
+from jaxord.estimation.corrections.few_groups import few_groups
+from jaxord.estimation.corrections.protocol import Corrector
+from jaxord.estimation.corrections.sandwich import Sandwich
+from jaxord.estimation.corrections.scores import scores_at
+from jaxord.estimation.corrections.screen import guess_sparseness
+from jaxord.estimation.corrections.weak_signal import (
+    design_effect,
+    has_scores,
+    is_clear,
+    weak_signal,
+)
+from jaxord.estimation.covariance import Covariance, Known
 from jaxord.estimation.model import MOST_LEVELS, Model
 from jaxord.estimation.problem import Problem
 
 MOST_LEVELS_FOR_SCORES = 2000
+_PLENTIFUL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +46,27 @@ class Optimum:
         full = layout.full_from_free(self.free)
         return ((units, scores @ effect) for units, scores in self.problem.likelihood.scores(full))
 
+    @cached_property
+    def corrector(self) -> Corrector | None:
+        """What is known of the covariance's own error, if it has one worth knowing."""
+        problem, model = self.problem, self.problem.model
+        own = self._sampling_corrector()
+        if not has_scores(model) or is_clear(model, model.layout.reported(self.free), self.naive):
+            return own
+        actual = Known(self.variance(self.influences())) if problem.sampling else self.naive
+        return weak_signal(problem, design_effect(model, self.naive, actual), own)
+
+    def _sampling_corrector(self) -> Corrector | None:
+        problem = self.problem
+        if problem.sampling is None:
+            return few_groups(problem, self.free) if problem.model.spec.points else None
+        # Many independent rows are enough for a sandwich, but many rows in few clusters are not.
+        alone = problem.sampling.first_stage.cluster is None and problem.units is None
+        if alone and guess_sparseness(problem, self.naive, by_level=True) < _PLENTIFUL:
+            return None
+        scores = scores_at(problem, self.free)
+        return Sandwich(scores) if scores else None
+
     def variance(self, pieces: Pieces) -> np.ndarray:
         """The sampling variance of the weighted total of these values, under the fit's design."""
         problem = self.problem
@@ -42,10 +76,33 @@ class Optimum:
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Bootstrap estimates, replicates × parameters, of those that converged."""
+    """Bootstrap estimates, replicates × parameters. So many more `failed` to converge.
+
+    `params` are finite. `ends` is ±1 where one stands for ±infinity, NaN where its replicate has
+    no rows to tell it, and otherwise 0. `seed` is given if units were resampled.
+    """
 
     params: np.ndarray
     numbers: np.ndarray
+    ends: np.ndarray | None = None
+    failed: int = 0
+    seed: int | None = None
+
+    @property
+    def unbounded(self) -> np.ndarray:
+        """Which parameters are infinite in some replicate."""
+        if self.ends is None:
+            return np.zeros(self.params.shape[1], bool)
+        return np.asarray((np.abs(self.ends) == 1).any(0))
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        """Replicates × rows: the values of `rows @ params`, which may be infinite or NaN."""
+        values = self.params @ rows.T
+        if self.ends is None:
+            return np.asarray(values)
+        heading = np.nan_to_num(self.ends) @ rows.T
+        values = np.where(heading == 0, values, np.copysign(np.inf, heading))
+        return np.where(np.isnan(self.ends) @ (rows != 0).T, np.nan, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +149,15 @@ class Estimate:
     draws: Draws | None = None
     pooling: Pooling | None = None
     recorded: dict[str, Any] = field(default_factory=dict)
+    crossed: bool = False
+    """Whether cumulative curves cross in a fitted row, as only crossing="allow" lets them."""
+    heading: np.ndarray | None = None
+    """Under separation, how far the parameters had gone on their way to infinity."""
+    asymptotic: bool = False
+    """Whether large-sample tests and intervals are kept however few the data are."""
+    kept_corrector: Corrector | None = None
+    kept_naive: Covariance | None = None
+    """What a loaded or pooled fit keeps of its optimum's. A bootstrap has its own corrector."""
 
     @property
     def estimate(self) -> "Estimate":
@@ -104,12 +170,38 @@ class Estimate:
         return self.census.weighted_total is not None
 
     @property
+    def is_sampled(self) -> bool:
+        """Whether the covariance allows for weights, clusters or a design, or is robust."""
+        if self.optimum is None:
+            return "lr_df" not in self.recorded  # only then was the model's test not a ratio
+        return self.optimum.problem.sampling is not None
+
+    @property
+    def corrector(self) -> Corrector | None:
+        if self.asymptotic:
+            return None
+        return self.kept_corrector or (self.optimum.corrector if self.optimum else None)
+
+    @property
+    def naive(self) -> Covariance | None:
+        """The model's own covariance, unless that was lost with the rows."""
+        return self.optimum.naive if self.optimum else self.kept_naive
+
+    @property
     def placement(self) -> Placement:
         return self.optimum.problem.placement if self.optimum else choose()
 
     @property
     def full(self) -> np.ndarray:
         return self.model.layout.full(self.params)
+
+    def other_params(self, draws: bool) -> np.ndarray:
+        """As rows, the bootstrap's `draws` if they are wanted; or, under separation, a point
+        farther on, at which whatever has reached its limit is the same.
+        """
+        if self.heading is not None:
+            return np.asarray(self.params + self.heading / 4)[None]
+        return self.draws.params if draws and self.draws else np.zeros((0, len(self.params)))
 
     def df_of(self, jacobian: np.ndarray | None = None) -> Any:
         """The degrees of freedom for functions with this Jacobian, or for the parameters."""
@@ -145,6 +237,15 @@ class Estimate:
                 purpose,
                 'with penalty="firth" it is not a maximum of the likelihood. Use Wald tests.',
             )
+        if self.crossed:
+            raise self.refuse(
+                purpose, 'its curves cross, so it has no likelihood. Leave out crossing="allow".'
+            )
+
+    @property
+    def has_likelihood(self) -> bool:
+        """Whether this is the maximum of a true likelihood, on rows that are still at hand."""
+        return self.optimum is not None and not self.model.spec.firth and not self.crossed
 
     def require_few_levels(self, purpose: str) -> None:
         if len(self.model.levels) > MOST_LEVELS:

@@ -12,20 +12,8 @@ def check_family(problem: Problem) -> None:
     model = problem.model
     full = model.layout.full_from_free(problem.cold_start())
     count = len(model.levels)
-    try:
-        first = next(
-            iter(model.on(problem.matrices.whole).each(every_level, full[None], count, count)), None
-        )
-    except (TypeError, ValueError, IndexError) as error:
-        reason = str(error).split("\n")[0]
-        raise DataError(
-            f"The family's log_prob cannot be traced by JAX: {reason} It must take (y, "
-            f"{', '.join(model.family.parameters)}) for one row, use jax.numpy, and branch with "
-            "jnp.where."
-        ) from error
-    if first is not None and (
-        first[1].shape[1] != count or not np.allclose(np.exp(first[1]).sum(1), 1, atol=1e-6)
-    ):
+    first = next(model.on(problem.matrices.whole).each(every_level, full[None], count, count), None)
+    if first is not None and not np.allclose(np.exp(first[1]).sum(1), 1, atol=1e-6):
         raise DataError(
             f"The family's probabilities sum to {np.exp(first[1][0]).sum():.6g} over the levels "
             "at the starting values, not to 1. log_prob must return log P(Y = y), with y counted "

@@ -1,6 +1,5 @@
 """From a request to a problem, and from a problem to its `Estimate`."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -15,11 +14,12 @@ from jaxord.data.variables import doubtful_codes
 from jaxord.engine import processes
 from jaxord.engine.devices import Placement
 from jaxord.engine.information import Bordered
-from jaxord.engine.newton import Solution, Status, maximise
+from jaxord.engine.newton import Solution, Status
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.aliasing import without_aliased
-from jaxord.estimation.cautions import boundary_notes, crossing_note
+from jaxord.estimation.cautions import CROSSED, TOUCHING, boundary_notes
 from jaxord.estimation.covariance import Covariance, Implied, Known, carried, inverse
+from jaxord.estimation.crossing import crosses, solve
 from jaxord.estimation.estimate import Estimate, Optimum
 from jaxord.estimation.matrices import Matrices, sample_matrices
 from jaxord.estimation.model import Model
@@ -46,9 +46,7 @@ def prepare(
     return sample, coding, matrices, doubts + notes
 
 
-def estimate(
-    problem: Problem, start: np.ndarray | None = None, notes: Sequence[str] = ()
-) -> Estimate:
+def estimate(problem: Problem, start: np.ndarray | None = None) -> Estimate:
     """Solve `problem`, from the free parameters `start` if they are given and feasible."""
     problem, solution = _solve(problem, start)
     model, layout, free = problem.model, problem.model.layout, solution.params[0]
@@ -57,7 +55,9 @@ def estimate(
     loglik = solution.value[0]
     if model.spec.firth or problem.ridge:  # what was maximised is not the log-likelihood
         loglik = problem.likelihood(full[None], np.zeros(1, int), 2).value[0]
-    cautions = [*crossing_note(problem, full), *boundary_notes(model, params)]
+    crossed = problem.allows_crossing and bool(crosses(problem, free[None])[0])
+    cautions = [CROSSED] if crossed else [TOUCHING] if solution.constrained[0] else []
+    cautions += boundary_notes(model, params)
     optimum = Optimum(problem, free, naive)
     found = Estimate(
         model=model,
@@ -71,11 +71,15 @@ def estimate(
         iterations=int(solution.iterations[0]),
         largest_gradient=float(np.abs(solution.gradient[0]).max(initial=0)),
         device=str(problem.placement),
-        notes=(*notes, *([separation.note] if separation else []), *cautions),
+        notes=(*([separation.note] if separation else []), *cautions),
         optimum=optimum,
+        crossed=crossed,
+        heading=separation.heading if separation else None,
+        asymptotic=problem.sample.request.asymptotic,
     )
     if (sampling := problem.sampling) is None:
         return found
+    refuse_firth_on_separated(found, "A sandwich (robust= or cluster=)")
     found = replace(found, errors=sampling.description, df=sampling.df)
     if sampling.replicates is None or separation:
         return replace(found, covariance=Known(optimum.variance(optimum.influences())))
@@ -88,12 +92,13 @@ def _solve(problem: Problem, start: np.ndarray | None) -> tuple[Problem, Solutio
         problem, start = problem.prepared() or (problem, find_start(problem))
     model, layout = problem.model, problem.model.layout
     starts = np.stack([start, problem.cold_start()])
-    solution = maximise(problem.objective(), starts[:, None], problem.rules)
+    solution = solve(problem, starts[:, None], problem.rules)
     params = layout.report @ solution.params[0]
     if (mirrored := model.mirrored_draws(params)).any():
         problem = problem.mirrored(mirrored)
         positive = layout.free(model.with_positive_spreads(params))
-        solution = maximise(problem.objective(), positive[None], problem.rules)
+        starts = np.stack([positive, problem.cold_start()])
+        solution = solve(problem, starts[:, None], problem.rules)
     return problem, solution
 
 
@@ -122,23 +127,33 @@ def _with_replicate_covariance(found: Estimate, optimum: Optimum) -> Estimate:
         lambda wave: (weights[wave.start : wave.stop], None),
         optimum,
     )
-    params = np.concatenate([converged_params(problem, solution) for _, solution in solved])
+    params = np.concatenate([converged_params(problem, wave.solution) for wave in solved])
     away = params - found.params
-    usable = np.isfinite(away).all(1)
-    if usable.sum() < max(2, len(usable) / 2):
-        raise ConvergenceError(
-            f"Only {usable.sum()} of {len(usable)} replicates have an estimate; the others lose a "
-            "level or are separated. Merge sparse levels or drop sparse terms."
+    if np.isfinite(away).all():
+        return replace(found, covariance=Known((away.T * factors) @ away))
+    note = (
+        f"{np.isnan(away).any(1).sum()} of {len(away)} replicates lose a level or are separated, "
+        "so the replicate weights are applied to the scores instead of refitting."
+    )
+    linearised = Known(optimum.variance(optimum.influences()))
+    return replace(found, covariance=linearised, notes=(*found.notes, note))
+
+
+def refuse_firth_on_separated(fit: Estimate, purpose: str) -> None:
+    """Separated rows have next to no residuals, so whatever is built on them is far too small."""
+    if not fit.model.spec.firth:
+        return
+    plain = replace(fit.model, spec=replace(fit.model.spec, firth=False))
+    try:
+        separated = any(estimate(replace(fit.problem.with_model(plain), sampling=None)).diverging)
+    except ConvergenceError:
+        separated = True
+    if separated:
+        raise fit.refuse(
+            purpose,
+            "the data are separated, so the rows show none of the uncertainty. Use the standard "
+            'errors of penalty="firth" itself.',
         )
-    factors = factors[usable] * factors.sum() / factors[usable].sum()
-    matrix = (away[usable].T * factors) @ away[usable]
-    lost = (
-        f"{(~usable).sum()} of {len(usable)} replicates lost a level or were separated. They were "
-        "left out and the rest scaled up, which may understate the standard errors."
-    )
-    return replace(
-        found, covariance=Known(matrix), notes=found.notes + (() if usable.all() else (lost,))
-    )
 
 
 def pose_frame(model: Model, frame: pd.DataFrame, y: np.ndarray, placement: Placement) -> Problem:

@@ -64,13 +64,16 @@ class Layout:
         return [parameter.label for parameter in self.parameters]
 
     def full(self, reported: np.ndarray) -> np.ndarray:
-        return np.asarray(reported @ self.expand.T + self.fixed)
+        return np.asarray(_mapped(self.expand, reported) + self.fixed)
 
     def full_from_free(self, free: np.ndarray) -> np.ndarray:
         return np.asarray(self.basis @ free + self.fixed)
 
     def free(self, reported: np.ndarray) -> np.ndarray:
-        return np.asarray((reported + reported @ self._shift.T) @ self._unscaling.T)
+        return _mapped(self._unscaling, reported + _mapped(self._shift, reported))
+
+    def reported(self, free: np.ndarray) -> np.ndarray:
+        return _mapped(self.report, free)
 
     def where(self, **fields: Any) -> np.ndarray:
         """The positions of the reported parameters with these fields."""
@@ -183,6 +186,12 @@ class Layout:
         ]
         i, j, value = map(np.concatenate, zip(*flat, strict=True))
         return sparse.csr_array((value, (i, j)), (rows, columns))
+
+
+def _mapped(linear: Any, vectors: np.ndarray) -> np.ndarray:
+    """`linear` applied along the last axis, which a sparse matrix cannot do for itself."""
+    flat = vectors.reshape(-1, linear.shape[1]) @ linear.T
+    return np.asarray(flat).reshape(*vectors.shape[:-1], linear.shape[0])
 
 
 def _offset_slot(family: Family) -> str:

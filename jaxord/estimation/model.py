@@ -1,6 +1,7 @@
 """A `Model`: a family on coded columns and named levels. With parameters, it can predict."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from jaxord.engine import firth
 from jaxord.engine.assembly import is_bordered
 from jaxord.engine.blocks import Matrix
 from jaxord.engine.rows import RowLikelihood
+from jaxord.engine.snapshot import Snapshot
 from jaxord.errors import DataError
 from jaxord.estimation.layout import Layout
 from jaxord.families.catalogue import Spec
@@ -33,7 +35,10 @@ class Model:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.family, self.coding, self.levels)
+        layout = Layout(self.family, self.coding, self.levels)
+        if self.spec.custom:
+            layout.rows = replace(layout.rows, log_prob=_snapshot(self.family, layout))
+        return layout
 
     @property
     def has_many_levels(self) -> bool:
@@ -43,7 +48,8 @@ class Model:
     @property
     def may_cross(self) -> bool:
         """Whether cumulative curves can cross, which leaves some rows without probabilities."""
-        return self.spec.name == "ordinal" and bool(self.spec.nonparallel)
+        first = self.layout.rows.slots[0]
+        return first.form == "interval" and first.width > 1 and first.size > 1
 
     def on(
         self, matrix: Matrix, y: np.ndarray | None = None, weights: np.ndarray | None = None
@@ -63,10 +69,28 @@ class Model:
         count = len(self.layout.parameters)
         return np.arange(count - len(entries), count), np.array(entries, int).reshape(-1, 2).T
 
+    def standard_deviations(self) -> np.ndarray:
+        """The positions of the parameters that cannot fall below zero."""
+        at, (row, column) = self._spreads()
+        return np.asarray(at[row == column])
+
+    def lognormal_means(self) -> list[int]:
+        """The positions of the parameters that are the mean of a coefficient's logarithm."""
+        random = self.spec.choice.random if self.spec.choice else ()
+        columns = [one.column for one in random if one.distribution == "lognormal"]
+        return [int(self.layout.where(column=column)[0]) for column in columns]
+
+    def random_parameters(self, columns: Collection[int]) -> np.ndarray:
+        """The positions of the spreads that belong to these columns' random coefficients."""
+        if not (self.spec.choice and self.spec.choice.random):
+            return np.zeros(0, int)
+        at, entries = self._spreads()
+        chosen = np.array([one.column in columns for one in self.spec.choice.random])
+        return np.asarray(at[chosen[entries].any(0)])
+
     def mirrored_draws(self, params: np.ndarray) -> np.ndarray:
         """Which random terms have a negative spread, which is the same as its positive."""
-        at, (row, column) = self._spreads()
-        return np.asarray(params[..., at[row == column]] < 0)
+        return np.asarray(params[..., self.standard_deviations()] < 0)
 
     def with_positive_spreads(self, params: np.ndarray) -> np.ndarray:
         (at, (_, column)), params = self._spreads(), params.copy()
@@ -98,3 +122,18 @@ class Model:
             raise DataError(
                 f"Two parameters would be labelled {twice!r}. Rename that column or level."
             )
+
+
+def _snapshot(family: Family, layout: Layout) -> Snapshot:
+    try:
+        snapshot = Snapshot(family.log_prob, layout.rows.slots)
+        if [one.shape for one in snapshot.traced.out_avals] != [()]:
+            raise TypeError("It does not return one number.")
+    except (TypeError, ValueError, IndexError) as error:
+        reason = str(error).split("\n")[0]
+        raise DataError(
+            f"The family's log_prob cannot be traced by JAX: {reason} It must take (y, "
+            f"{', '.join(family.parameters)}) for one row, use jax.numpy, and branch with "
+            "jnp.where."
+        ) from error
+    return snapshot

@@ -33,8 +33,12 @@ class Problem:
     placement: Placement
     row_matrices: Matrices | None
     units: pd.Index | None = None
+    unit_of: np.ndarray | None = None
+    """The unit that each row or case belongs to, if they are not the units themselves."""
     ridge: float = 0.0
     """The strength of a quadratic penalty on the slopes."""
+    allows_crossing: bool = False
+    """Whether free cumulative curves may cross. No other model on these rows inherits it."""
 
     @property
     def matrices(self) -> Matrices:

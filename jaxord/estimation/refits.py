@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxord.engine.newton import Rules, Status, maximise
-from jaxord.engine.objectives import holding
+from jaxord.engine.newton import Rules, Status
+from jaxord.estimation import crossing
 from jaxord.estimation.estimate import Estimate, Optimum
 from jaxord.estimation.fitting import estimate as solve
+from jaxord.estimation.layout import Layout
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.replicates import WAVE_VALUES
 from jaxord.estimation.starts import carried_over
@@ -27,9 +28,9 @@ def variant(found: Estimate, purpose: str, **changes: Any) -> Problem:
     )
 
 
-def refit(found: Estimate, purpose: str, **changes: Any) -> Estimate:
+def refit(found: Estimate, purpose: str, allows_crossing: bool = False, **changes: Any) -> Estimate:
     """`variant`, solved."""
-    problem = variant(found, purpose, **changes)
+    problem = replace(variant(found, purpose, **changes), allows_crossing=allows_crossing)
     near = problem.model.spec.name == found.model.spec.name and not found.diverging.any()
     start = carried_over(found.params, found.model.layout, problem.model.layout) if near else None
     return solve(problem, start)
@@ -45,7 +46,7 @@ def orthonormal_rows(matrix: np.ndarray) -> np.ndarray:
 
 
 class Held(NamedTuple):
-    """Each constrained refit's maximum, which is NaN if it failed, and its free parameters."""
+    """Each constrained refit's maximum and its free parameters, which are NaN if it failed."""
 
     value: np.ndarray
     params: np.ndarray
@@ -71,7 +72,8 @@ def hold(
 def _hold_wave(
     found: Estimate, optimum: Optimum, constraints: Sequence[Constraint], near: np.ndarray
 ) -> Held:
-    problem, layout = optimum.problem, found.model.layout
+    problem, layout = replace(optimum.problem, allows_crossing=False), found.model.layout
+    level = _in_step(layout)
     most = max(len(rows) for rows, _ in constraints)
     directions = np.zeros((len(constraints), most, layout.size))
     warm, cold = np.empty((2, len(constraints), layout.size))
@@ -81,12 +83,28 @@ def _hold_wave(
         directions[k, : len(basis)] = basis
         cheapest = layout.free(optimum.naive.times(rows.T).T).T
         warm[k] = _onto(on_free, target, near[k], cheapest)
-        cold[k] = _onto(on_free, target, problem.cold_start(), basis.T)
+        uncrossed = _onto(on_free, target, problem.cold_start(), level)
+        cold[k] = _onto(on_free, target, uncrossed, basis.T)
     # The quadratic says nothing about a parameter at infinity.
-    starts = cold if found.diverging.any() else np.stack([warm, cold])
-    solution = maximise(holding(problem.objective(), directions), starts, _VALUE_ONLY)
+    starts = cold[None] if found.diverging.any() else np.stack([warm, cold])
+    solution = crossing.solve(problem, starts, _VALUE_ONLY, held=directions)
+    lost = np.flatnonzero(np.isin(solution.status, (Status.STALLED, Status.EXHAUSTED)))
+    if lost.size and len(starts) > 1:  # far from the optimum, the quadratic can mislead
+        again = crossing.solve(problem, cold[None, lost], _VALUE_ONLY, held=directions[lost])
+        solution.params[lost], solution.value[lost] = again.params, again.value
+        solution.status[lost] = again.status
     solved = np.isin(solution.status, (Status.CONVERGED, Status.FLAT))
-    return Held(np.where(solved, solution.value, np.nan), solution.params)
+    return Held(
+        np.where(solved, solution.value, np.nan), np.where(solved[:, None], solution.params, np.nan)
+    )
+
+
+def _in_step(layout: Layout) -> np.ndarray:
+    """Ways to move all of one column's cutpoints together, which keeps them in order."""
+    thresholds = layout.rows.slots[0]
+    columns = np.array([p.column if p.slot == thresholds.name else -1 for p in layout.parameters])
+    moved = np.unique(columns[columns >= 0]) if thresholds.form == "interval" else columns[:0]
+    return layout.free(1.0 * (columns == moved[:, None])).T
 
 
 def _onto(rows: np.ndarray, target: np.ndarray, point: np.ndarray, ways: np.ndarray) -> np.ndarray:

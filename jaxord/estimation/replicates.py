@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxord import progress
-from jaxord.engine.newton import Solution, Status, maximise
+from jaxord.engine.newton import Solution, Status
+from jaxord.estimation import crossing
 from jaxord.estimation.estimate import Optimum, refuse_many_levels
+from jaxord.estimation.lost_levels import Ties, levels_present, needs_ties
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.separation import headings
 
 WAVE_VALUES = 1 << 23
 """About how many weights, or entries of information matrices, are held at a time."""
@@ -27,33 +31,67 @@ def waves(problem: Problem, members: range) -> Iterator[range]:
     return (members[first : first + length] for first in range(0, len(members), length))
 
 
+class Wave(NamedTuple):
+    """Some replicates' solutions. `present` is replicates × levels."""
+
+    members: range
+    solution: Solution
+    present: np.ndarray
+
+
 def solve_replicates(
     problem: Problem,
     start: np.ndarray,
     members: range,
     variation: Variation,
     optimum: Optimum | None = None,
-) -> Iterator[tuple[range, Solution]]:
-    """Each wave of replicates with its solution, found from the free parameters `start`.
+    every_level: bool = True,
+) -> Iterator[Wave]:
+    """Each wave of replicates, solved from the free parameters `start`.
 
-    Given the `optimum` at the original weights, each starts one Newton step from it instead.
+    Given the `optimum` at the original weights, each starts one Newton step from it instead. If
+    `every_level` is needed, no steps are spent on a replicate that has lost one.
     """
     refuse_many_levels(problem.model, "A batch of refits")
     rules, pull = problem.rules, None
     if not problem.model.spec.firth:
-        rules = replace(rules, tolerance=1e-4, gain=1e-4, iterations=60)
+        rules = replace(rules, tolerance=1e-4, gain=1e-4, iterations=80)
         pull = _first_order(optimum) if optimum else None
     with progress.task("Replicates", len(members)) as advance:
         for wave in waves(problem, members):
             weights, y = variation(wave)
-            likelihood = problem.likelihood.varied(weights, y)
-            starts = np.repeat(start[None], len(wave), axis=0)
-            # A replicate that has lost a level has no estimate, so no steps are spent on it.
-            starts[~_has_every_level(problem, weights, y)] = np.nan
-            near = starts if pull is None or weights is None else starts + weights @ pull
-            solution = maximise(problem.objective(likelihood), np.stack([near, starts]), rules)
-            yield wave, solution
+            objective = problem.objective(problem.likelihood.varied(weights, y))
+            present = levels_present(problem, weights, y)
+            same = np.repeat(start[None], len(wave), axis=0)
+            starts = [same if pull is None or weights is None else same + weights @ pull, same]
+            if problem.model.may_cross:
+                starts.append(np.broadcast_to(problem.cold_start(), same.shape))
+            if every_level:
+                starts = [np.where(present.all(1, keepdims=True), one, np.nan) for one in starts]
+            elif not present.all() and needs_ties(problem):
+                ties = Ties(present)
+                starts = list(map(ties.applied, starts))
+                objective = ties.holding(objective, starts[-1], problem.sample.census.nobs)
+            yield Wave(wave, crossing.solve(problem, np.stack(starts), rules, objective), present)
             advance(len(wave))
+
+
+def limits_of(optimum: Optimum, wave: Wave) -> tuple[np.ndarray, np.ndarray]:
+    """Reported parameters, NaN if a replicate did not converge, and their `Draws.ends`."""
+    problem, solution, layout = optimum.problem, wave.solution, optimum.problem.model.layout
+    params = problem.model.with_positive_spreads(solution.params @ layout.report.T)
+    ends, flat = np.zeros(params.shape), np.flatnonzero(solution.status == Status.FLAT)
+    if flat.size:
+        reference = problem.objective()(optimum.free[None], np.zeros(1, int), 2)
+        for k in flat:
+            information = solution.information.take(np.array([k])).dense()[0]
+            moved = solution.params[k] - optimum.free
+            ends[k] = headings(problem, information, reference.information.dense()[0], moved)
+    if needs_ties(problem):
+        at, lost = layout.where(kind="threshold"), Ties(wave.present).ends
+        ends[:, at] = np.where(lost == 0, ends[:, at], lost)
+    params[~np.isin(solution.status, (Status.CONVERGED, Status.FLAT))] = np.nan
+    return params, ends
 
 
 def converged_params(problem: Problem, solution: Solution) -> np.ndarray:
@@ -69,20 +107,3 @@ def _first_order(optimum: Optimum) -> np.ndarray | None:
     if units * layout.size > 4 * WAVE_VALUES or problem.sample.source.sharded:
         return None
     return layout.free(np.concatenate([values for _, values in optimum.influences()]))
-
-
-def _has_every_level(
-    problem: Problem, weights: np.ndarray | None, y: np.ndarray | None
-) -> np.ndarray:
-    sample, levels = problem.sample, len(problem.model.levels)
-    if y is not None:
-        return np.array([np.bincount(one, minlength=levels).all() for one in y])
-    assert weights is not None
-    if problem.units is not None:
-        return np.ones(len(weights), bool)
-    found = np.ones(len(weights), bool)
-    for level in range(levels):
-        rows = np.flatnonzero(sample.y == level)
-        doubtful = ~weights[:, rows[:32]].any(1)
-        found[doubtful] &= weights[np.ix_(doubtful, rows)].any(1)
-    return found

@@ -22,6 +22,7 @@ class Separation:
     signs: np.ndarray
     inverse: np.ndarray
     note: str
+    heading: np.ndarray
 
 
 def _remedy(problem: Problem) -> str:
@@ -60,7 +61,7 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
     ratios, directions, metric = _against(
         solution.information.dense()[0], at_cold.information.dense()[0]
     )
-    flat = np.abs(ratios) < _VANISHED
+    flat = _vanished(ratios, directions)
     if not flat.any() or (ratios[~flat] < 0).any():
         raise _unconverged(problem, solution)
     involved, labels = _involved(problem, directions, flat)
@@ -71,10 +72,30 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
     heading = layout.report @ travelled
     note = (
         f"Quasi-separation: the likelihood keeps rising as {labels} go to infinity, so they have "
-        f"no standard errors. The other estimates, and predictions, stand. {_remedy(problem)}"
+        f"no standard errors. The other estimates, and predictions for the fitted rows, stand. "
+        f"{_remedy(problem)}"
     )
     inverse = (directions[:, ~flat] / ratios[~flat]) @ directions[:, ~flat].T
-    return Separation(np.where(involved, np.where(heading < 0, -1, 1), 0), inverse, note)
+    return Separation(np.where(involved, np.where(heading < 0, -1, 1), 0), inverse, note, heading)
+
+
+def headings(
+    problem: Problem, information: np.ndarray, reference: np.ndarray, moved: np.ndarray
+) -> np.ndarray:
+    """For a refit that `moved` to a flat place: ±1 where it diverges, NaN where it is unknown."""
+    layout = problem.model.layout
+    ratios, directions, metric = _against(information, reference)
+    flat = _vanished(ratios, directions)
+    heading = layout.report @ (directions[:, flat] @ (directions[:, flat].T @ metric @ moved))
+    scales = np.array([layout.coding.columns[p.column].scale for p in layout.parameters])
+    ends = np.where(np.abs(heading) * scales > 0.5, np.sign(heading), np.nan)
+    return np.where(_involved(problem, directions, flat)[0], ends, 0)
+
+
+def _vanished(ratios: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """An extreme row inflates the reference, so the curvature must be small in itself too."""
+    curvatures = np.abs(ratios) / (directions**2).sum(-2)
+    return np.asarray((np.abs(ratios) < _VANISHED) & (curvatures < 1e-3))
 
 
 def refuse_ridge(problem: Problem, solution: Solution) -> None:
@@ -143,7 +164,7 @@ def _unconverged(problem: Problem, solution: Solution) -> ConvergenceError:
     cause = (
         "Cumulative curves that cross, in a group that lacks a level, often cause this: free "
         "fewer terms, or merge sparse levels."
-        if problem.model.may_cross
+        if problem.model.may_cross and (problem.allows_crossing or problem.model.spec.firth)
         else f"The data may be too sparse to estimate it. {_remedy(problem)}"
     )
     return ConvergenceError(

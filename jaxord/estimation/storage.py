@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxord.data.allowlist import refuse_unlisted
-from jaxord.data.coding import Coding, Column
+from jaxord.data.coding import Alias, Coding, Column
 from jaxord.data.factors import Factor
 from jaxord.data.files.writing import write_atomically
 from jaxord.data.formula import Expression
@@ -17,6 +17,7 @@ from jaxord.data.sample import Census
 from jaxord.data.variables import Variable
 from jaxord.engine.information import Bordered
 from jaxord.errors import DataError
+from jaxord.estimation.corrections.protocol import Recorded, record
 from jaxord.estimation.covariance import Implied, Known
 from jaxord.estimation.estimate import Draws, Estimate, Pooling
 from jaxord.estimation.model import Model
@@ -28,6 +29,7 @@ FORMAT, VERSION = "jaxord model", 1
 _RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
+        Alias,
         Bordered,
         Census,
         ChoiceSpec,
@@ -39,6 +41,7 @@ _RECORDS: dict[str, Any] = {
         Known,
         Pooling,
         Random,
+        Recorded,
         Spec,
         Variable,
     )
@@ -59,6 +62,7 @@ _FIELDS = (
     "pooling",
     "recorded",
 )
+_OPTIONAL_FIELDS = ("crossed", "heading", "asymptotic", "kept_corrector", "kept_naive")
 
 
 def _encode(value: Any) -> Any:
@@ -102,7 +106,14 @@ def save(found: Estimate, path: str | os.PathLike[str]) -> None:
     model, covariance = found.model, found.covariance
     for factor in model.coding.factors:
         refuse_unlisted(factor.expression, "saved", factor.context)
-    content = {name: getattr(found, name) for name in _FIELDS} | {
+    found = replace(
+        found,
+        kept_corrector=found.corrector and record(found.corrector, len(found.params)),
+        kept_naive=Known(found.naive.matrix)
+        if found.naive and (found.df or found.corrector)
+        else None,
+    )
+    content = {name: getattr(found, name) for name in _FIELDS + _OPTIONAL_FIELDS} | {
         "spec": replace(model.spec, custom=None),
         "family": model.spec.custom and model.spec.custom.name,
         "coding": model.coding,
@@ -156,9 +167,8 @@ def load(path: str | os.PathLike[str], family: Family | None) -> Estimate:
             if isinstance(covariance, Bordered)
             else covariance
         )
-        return Estimate(
-            model=model, covariance=covariance, **{name: saved[name] for name in _FIELDS}
-        )
+        names = [*_FIELDS, *(name for name in _OPTIONAL_FIELDS if name in saved)]
+        return Estimate(model=model, covariance=covariance, **{name: saved[name] for name in names})
     except DataError:
         raise
     except (

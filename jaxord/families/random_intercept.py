@@ -12,7 +12,8 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from jaxord.families.protocol import Bound, Family, Shared
 
-AVERAGING_POINTS = 48
+_GRID = np.linspace(-7, 7, 81)
+"""For population averages. Even steps follow a steep curve better than Gauss-Hermite's do."""
 
 
 def normal_nodes(points: int) -> tuple[np.ndarray, np.ndarray]:
@@ -30,9 +31,9 @@ def given_group(
 
 def averaged(log_prob: Callable[..., Array], y: Array, **slots: Any) -> Array:
     """The log-probability in a group drawn at random."""
-    nodes, log_weights = normal_nodes(AVERAGING_POINTS)
-    each = jax.vmap(lambda u: given_group(log_prob, y, u=u, **slots))(nodes)
-    return jax.nn.logsumexp(each + log_weights)
+    weights = np.exp(-(_GRID**2) / 2)
+    each = jax.vmap(lambda u: given_group(log_prob, y, u=u, **slots))(_GRID)
+    return jax.nn.logsumexp(each + np.log(weights / weights.sum()))
 
 
 def with_random_intercept(family: Family) -> Family:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxord.data.shapes import Shape
 from jaxord.estimation.estimate import Estimate
 
 RELATIVE_STEP = 1e-5
@@ -22,12 +23,19 @@ class Scenario:
     variable: str | None = None
     step: float | None = None
     room: float = 0.0
-    """Only rows that could move this far within a spline's range are counted."""
+    """Only rows that could move this far within the formula's range are counted."""
     alternative: int | None = None
     """In a choice model, the one alternative whose attribute moves."""
+    shape: Shape = field(default_factory=Shape)
+    factor: float = 1.0
+    """What the variable is multiplied by, in the rows that move."""
 
     def __hash__(self) -> int:
         return hash((frozenset(self.at.items()), self.variable, self.step, self.alternative))
+
+    @property
+    def is_slope(self) -> bool:
+        return self.variable is not None and self.step is None
 
 
 @dataclass(frozen=True)
@@ -46,15 +54,8 @@ class Totals:
     def __sub__(self, other: "Totals") -> "Totals":
         return Totals(self.values - other.values, self.jacobian - other.jacobian, self.weight)
 
-
-def spline_range(found: Estimate, variable: str) -> tuple[float, float]:
-    """The range outside which a B-spline of `variable` is undefined."""
-    coding = found.model.coding
-    if any(
-        "bs(" in f.expression.code and variable in f.expression.variables for f in coding.factors
-    ):
-        return coding.variables[variable].low, coding.variables[variable].high
-    return -np.inf, np.inf
+    def unless(self, unknown: object) -> "Totals":
+        return replace(self, values=np.full(self.values.shape, np.nan)) if unknown else self
 
 
 def with_values(frame: pd.DataFrame, at: Mapping[str, Any]) -> pd.DataFrame:
@@ -73,40 +74,39 @@ def with_values(frame: pd.DataFrame, at: Mapping[str, Any]) -> pd.DataFrame:
 
 
 class Averager(ABC):
-    """Totals over `frame`, by coding it again for each scenario. Subclasses say how to sum."""
+    """Totals over `frame`, by coding it again for each scenario. Subclasses say how to sum.
+
+    `by_unit` leaves them unsummed: `values` and `weight` then have a row for each of `weights`.
+    """
 
     def __init__(
         self, found: Estimate, frame: pd.DataFrame, weights: np.ndarray, draws: bool
     ) -> None:
-        self.found, self.frame, self.weights = found, frame, weights
-        params = (
-            np.vstack([found.params, found.draws.params])
-            if draws and found.draws
-            else found.params[None]
-        )
+        self.found, self.frame, self.weights, self.by_unit = found, frame, weights, False
+        params = np.vstack([found.params, found.other_params(draws)])
         self.params = found.model.layout.full(params)
 
     @abstractmethod
     def recoded_totals(self, at: Mapping[str, Any], weights: np.ndarray) -> Totals:
-        """The totals with these columns replaced."""
+        """The totals with these columns replaced. They are NaN if that is not estimable."""
 
     def moving(self, scenario: Scenario) -> np.ndarray | float:
         """1 for the rows of the frame in which the variable moves."""
         return 1.0
 
     def totals(self, scenario: Scenario) -> Totals:
-        at, name = scenario.at, scenario.variable
+        at, name, (low, high, _) = scenario.at, scenario.variable, scenario.shape
         if name is None:
             return self.recoded_totals(at, self.weights)
         here = np.broadcast_to(np.asarray(at.get(name, self.frame[name]), float), len(self.frame))
-        low, high = spline_range(self.found, name)
 
         def moved(by: Any) -> np.ndarray:
             return np.asarray(np.clip(here + by * self.moving(scenario), low, high))
 
         if scenario.step is not None:
             inside = self.per_unit((here + scenario.room >= low) & (here + scenario.room <= high))
-            return self.recoded_totals({**at, name: moved(scenario.step)}, self.weights * inside)
+            after = moved(scenario.step + (scenario.factor - 1) * here)
+            return self.recoded_totals({**at, name: after}, self.weights * inside)
         step = self.difference_step(name, here)
         up, down = moved(step), moved(-step)  # one-sided at a spline's ends
         width = self.per_unit(up - down)
@@ -114,7 +114,15 @@ class Averager(ABC):
         slope = self.recoded_totals({**at, name: up}, weights) - self.recoded_totals(
             {**at, name: down}, weights
         )
-        return replace(slope, weight=self.weights.sum(keepdims=True))
+        if (
+            self.found.model.coding.aliases
+        ):  # so small a step would not show that it is not estimable
+            farther = self.recoded_totals({**at, name: moved(1000 * step)}, self.weights)
+            slope = slope.unless(np.isnan(farther.values).any())
+        return replace(slope, weight=self.summed(self.weights))
+
+    def summed(self, weights: np.ndarray) -> np.ndarray:
+        return weights[:, None] if self.by_unit else weights.sum(keepdims=True)
 
     def per_unit(self, values: np.ndarray) -> np.ndarray:
         """One value for each weight, given one for each row of the frame."""

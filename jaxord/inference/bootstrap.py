@@ -1,19 +1,23 @@
 """The bootstrap: a scheme of resampling that suits the fit, and one batch of refits."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxord.data.sampling import independent
+from jaxord.data.source import listed
 from jaxord.engine import processes
 from jaxord.engine.blocks import Matrix
 from jaxord.errors import ConvergenceError, DataError, warn
+from jaxord.estimation.corrections.protocol import Corrector, Inflated
 from jaxord.estimation.covariance import Known
 from jaxord.estimation.estimate import Draws, Estimate, refuse_many_levels
-from jaxord.estimation.fitting import pose_frame
+from jaxord.estimation.fitting import pose_frame, refuse_firth_on_separated
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.replicates import Variation, converged_params, solve_replicates
+from jaxord.estimation.replicates import Variation, limits_of, solve_replicates, waves
 from jaxord.inference.draws import draw_counts, draw_outcomes, resampler
 from jaxord.inference.predict import probabilities
 
@@ -46,8 +50,9 @@ def bootstrap(
     refuse_many_levels(found.model, "The bootstrap")
     if found.diverging.any():
         raise found.refuse(
-            "bootstrap", 'some estimates are infinite. Use penalty="firth", or drop the term.'
+            "bootstrap", 'some estimates are infinite. Use interval="profile" or penalty="firth".'
         )
+    refuse_firth_on_separated(found, "bootstrap")
     if seed is None and (across_processes or problem.sample.source.sharded):
         raise DataError("Processes must draw the same replicates: give bootstrap a seed.")
     if across_processes and not problem.sample.source.sharded:
@@ -63,29 +68,87 @@ def bootstrap(
         if parametric
         else (problem, *_resampled(found, seed, strata))
     )
-    params = np.zeros((count, len(found.params)))
-    for wave, solution in solve_replicates(
-        problem, optimum.free, members, variation, None if parametric else optimum
-    ):
-        params[wave.start : wave.stop] = converged_params(problem, solution)
-    params = processes.total(params) if len(members) < count else params
-    usable = np.isfinite(params).all(1)
-    lost = (
-        f"{(~usable).sum():,} of {count:,} bootstrap replicates lost a level, were separated or "
-        "did not converge"
+    params, ends = np.zeros((2, count, len(found.params)))
+    start = None if parametric else optimum
+    for wave in solve_replicates(problem, optimum.free, members, variation, start, False):
+        params[wave.members], ends[wave.members] = limits_of(optimum, wave)
+    if len(members) < count:
+        params, ends = processes.total((params, ends))
+    solved = ~np.isnan(params).any(1)
+    failed = int((~solved).sum())
+    if solved.sum() < max(2, count / 2):
+        raise ConvergenceError(
+            f"{failed:,} of {count:,} bootstrap replicates did not converge. Merge sparse levels, "
+            "or use fewer terms."
+        )
+    infinite = ends[solved] if ends[solved].any() else None
+    draws = Draws(
+        params[solved], np.flatnonzero(solved), infinite, failed, None if parametric else seed
     )
-    if usable.sum() < max(2, count / 2):
-        raise ConvergenceError(f'{lost}. Merge sparse levels, or use penalty="firth".')
-    notes = [] if usable.all() else [f"{lost}; they are left out, which may narrow the intervals."]
+    notes = _notes(found, draws)
     for note in notes:
         warn(note)
     return replace(
         found,
-        covariance=Known(np.atleast_2d(np.cov(params[usable], rowvar=False))),
-        errors=f"bootstrap {how}, {usable.sum():,} replicates, seed {seed}",
-        draws=Draws(params[usable], np.flatnonzero(usable)),
+        covariance=Known(_covariance(draws)),
+        errors=f"bootstrap {how}, {count:,} replicates, seed {seed}",
+        draws=draws,
         notes=(*found.notes, *notes),
+        kept_corrector=None if parametric or found.asymptotic else _corrector(found),
     )
+
+
+def _covariance(draws: Draws) -> np.ndarray:
+    """Of each parameter's finite replicates. `Draws.unbounded` says where that means nothing."""
+    finite = np.ones(draws.params.shape, bool) if draws.ends is None else draws.ends == 0
+    counts = finite.sum(0)
+    mean = np.where(finite, draws.params, 0).sum(0) / np.maximum(counts, 1)
+    away = np.where(finite, draws.params - mean, 0) / np.sqrt(np.maximum(counts - 1, 1))
+    return np.asarray(away.T @ away)
+
+
+def _corrector(fit: Estimate) -> Corrector | None:
+    """Resampling units estimates the sandwich, and so shares its bias and its noise."""
+    problem, optimum = fit.problem, fit.rows("bootstrap")
+    if problem.sampling is None:
+        units = problem.likelihood.weights.shape[1]
+        count = units if fit.model.spec.points else fit.census.nobs
+        problem = replace(problem, sampling=independent(units, count, weighted=False))
+        optimum = replace(optimum, problem=problem)
+    if problem.sample.request.design or optimum.corrector is None:
+        return optimum.corrector
+    assert problem.sampling is not None
+    # Unlike Rao and Wu's, the plain bootstrap lacks the sandwich's factor G/(G − 1).
+    factor = float(problem.sampling.first_stage.factor[0])
+    return Inflated(optimum.corrector, len(fit.params), factor, factor)
+
+
+def _notes(fit: Estimate, draws: Draws) -> list[str]:
+    notes, count = [], len(draws.params) + draws.failed
+    if draws.ends is not None and draws.unbounded.any():
+        labels = np.array(fit.model.layout.labels, object)[draws.unbounded]
+        notes.append(
+            f"In {(np.abs(draws.ends) == 1).any(1).sum():,} of {count:,} bootstrap replicates, "
+            f"{listed(labels, 20)} is infinite, since a level is lost or the data are separated. "
+            "They count in its interval, which its test inverts; it has no standard error."
+        )
+    if draws.failed:
+        notes.append(
+            f"{draws.failed:,} of {count:,} bootstrap replicates did not converge. They count as "
+            "lying beyond both ends of every interval."
+        )
+    return notes
+
+
+def replicate_weights(fit: Estimate) -> Iterator[np.ndarray]:
+    """The units' weights in the replicates that a resampled fit kept, a wave at a time."""
+    assert fit.draws is not None
+    assert fit.draws.seed is not None
+    variation = _resampled(fit, fit.draws.seed, None)[0]
+    for wave in waves(fit.problem, range(len(fit.draws.params) + fit.draws.failed)):
+        weights = variation(wave)[0]
+        assert weights is not None
+        yield weights[np.isin(wave, fit.draws.numbers)]
 
 
 def _resampled(found: Estimate, seed: int, strata: str | None) -> tuple[Variation, str]:

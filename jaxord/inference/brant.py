@@ -6,11 +6,17 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from jaxord.errors import warn
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.model import Model
 from jaxord.families.catalogue import Spec
 from jaxord.inference.cutpoints import Cutpoints, fit_cutpoints, require_cumulative
-from jaxord.inference.departures import Unconstrained, departures, freed, parallel_terms
+from jaxord.inference.departures import Departures
+from jaxord.inference.unconstrained import (
+    Unconstrained,
+    freed,
+    parallel_terms,
+)
 
 
 def brant(fit: Fitted) -> pd.DataFrame:
@@ -20,14 +26,18 @@ def brant(fit: Fitted) -> pd.DataFrame:
     parallel. With a large sample every test rejects, so the size of each departure is given too.
 
     Returns:
-        `statistic`, `df` and `p_value`; `ratio_low` and `ratio_high`, the range of the term's ratio
-        across cutpoints (for a factor, of the level where it is widest); and `probability_shift`,
-        how far freeing the term moves a level's probability, on average over the rows.
+        `statistic`, `df` and `p_value`. `ratio_low` and `ratio_high` are the range of the term's
+        ratio across cutpoints (for a factor, of the level where it is widest). `probability_shift`
+        and `probability_ratio` are the most that freeing the term moves a level's mean probability
+        in any of its groups: a factor's levels, or a number's fifths.
     """
     found = fit.estimate
     require_cumulative(found, "brant")
     terms = parallel_terms(found, "brant")
-    return departures(found, unconstrained(found, fit_cutpoints(found, "brant")), terms)
+    departures = Departures(found, unconstrained(found, fit_cutpoints(found, "brant")), terms)
+    for note in departures.notes:
+        warn(note)
+    return departures.table()
 
 
 def has_brant_test(spec: Spec) -> bool:

@@ -10,8 +10,9 @@ import pandas as pd
 from jaxord.data.cases import Cases, find_cases, whole_cases
 from jaxord.data.screening import complete_rows
 from jaxord.data.source import Source
-from jaxord.errors import DataError
+from jaxord.errors import DataError, warn
 from jaxord.estimation.choice import LongRows, long_matrix, on_cases
+from jaxord.estimation.estimability import NOT_ESTIMABLE, unsupported
 from jaxord.estimation.estimate import Estimate
 from jaxord.families.choice import ChoiceSpec, alternative_probabilities, place_probabilities
 from jaxord.inference.averaging import Averager, Scenario, Totals, with_values
@@ -45,6 +46,15 @@ def long_rows(found: Estimate, frame: pd.DataFrame, cases: Cases | None = None) 
     )
 
 
+def unsupported_rows(fit: Estimate, frame: pd.DataFrame, cases: Cases) -> np.ndarray:
+    """The rows of cases whose probabilities are not estimable."""
+    coding = fit.model.coding
+    if not coding.aliases:
+        return np.zeros(len(frame), bool)
+    broken = unsupported(coding, coding.values(frame), len(frame), cases.first_rows[cases.case])
+    return np.asarray(np.bincount(cases.case, broken)[cases.case] > 0)
+
+
 def predict_choices(found: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.Series:
     """Probabilities or utilities for each row, on the input's index; or the likeliest by case."""
     if data is None:
@@ -71,10 +81,14 @@ def predict_choices(found: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.
             model, place_probabilities, rows, np.arange(count), np.ones(count), found.placement
         ).each(found.full)
         values[keep] = by_place[rows.cases.case, rows.cases.place]
+    if (unknown := unsupported_rows(found, frame, rows.cases)).any():
+        warn(f"The prediction for {unknown.sum():,} rows {NOT_ESTIMABLE}. It is NaN.")
+        values[np.flatnonzero(keep)[unknown]] = np.nan
     if kind == "level":
-        best = pd.Series(values[keep]).groupby(rows.cases.case).idxmax().to_numpy()
+        best = pd.Series(values[keep]).fillna(0).groupby(rows.cases.case).idxmax().to_numpy()
+        codes = np.where(unknown[best], -1, rows.alternative[best])
         return pd.Series(
-            pd.Categorical.from_codes(rows.alternative[best], list(model.levels)),
+            pd.Categorical.from_codes(codes, list(model.levels)),
             rows.cases.ids,
             name=found.census.outcome,
         )
@@ -95,22 +109,15 @@ class CaseAverager(Averager):
     @classmethod
     def by_group(
         cls, found: Estimate, group: np.ndarray | None, draws: bool
-    ) -> Iterator[tuple[int, Averager]]:
+    ) -> Iterator[tuple[int, Any, Averager]]:
         problem: Any = found.problem
         sample, cases = problem.sample, problem.rows.cases
         group = np.zeros(len(sample.frame), int) if group is None else group
         if (group != group[cases.first_rows][cases.case]).any():
             raise DataError("by= must be the same in all the rows of a case.")
         for k in np.unique(group[group >= 0]):
-            yield (
-                int(k),
-                cls(
-                    found,
-                    sample.frame[group == k],
-                    sample.weights[group[cases.first_rows] == k],
-                    draws,
-                ),
-            )
+            own = np.flatnonzero(group[cases.first_rows] == k)
+            yield int(k), own, cls(found, sample.frame[group == k], sample.weights[own], draws)
 
     def moving(self, scenario: Scenario) -> np.ndarray | float:
         return (
@@ -146,5 +153,9 @@ class CaseAverager(Averager):
             weights,
             self.found.placement,
         )
-        values, jacobians = zip(*map(shares.totals, self.params), strict=True)
-        return Totals(np.array(values), jacobians[0], weights.sum(keepdims=True))
+        if self.by_unit:
+            values = shares.each(self.params[0]) * weights[:, None]
+            return Totals(values, np.empty(0), self.summed(weights))
+        totals, jacobians = zip(*map(shares.totals, self.params), strict=True)
+        unknown = unsupported_rows(self.found, with_values(self.frame, at), self.rows.cases).any()
+        return Totals(np.array(totals), jacobians[0], self.summed(weights)).unless(unknown)

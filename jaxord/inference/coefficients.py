@@ -1,18 +1,20 @@
 """The table of parameters, with their tests and intervals."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from jaxord.errors import DataError
-from jaxord.estimation.cautions import ZERO_SD
+from jaxord.data.source import listed
+from jaxord.errors import DataError, warn
+from jaxord.estimation.estimability import estimable
 from jaxord.estimation.estimate import Estimate
-from jaxord.inference.distributions import critical_value, two_sided_p
-from jaxord.inference.percentiles import bootstrap_interval
+from jaxord.inference.calibration.reference import Reference, reference_for
+from jaxord.inference.percentiles import bootstrap_interval, percentile_p_value, replicates_of
 from jaxord.inference.profile import profile_interval
+from jaxord.inference.variances import mend_variances
 
 INTERVALS = ("wald", "profile", "percentile", "bca")
+LIMITS = ["conf_low", "conf_high"]
+_FEW_DF = 30
 
 
 def reported(params: np.ndarray, diverging: np.ndarray) -> np.ndarray:
@@ -20,72 +22,105 @@ def reported(params: np.ndarray, diverging: np.ndarray) -> np.ndarray:
 
 
 def tidy(
-    found: Estimate,
+    fit: Estimate,
     exponentiate: bool = False,
     conf_level: float = 0.95,
     interval: str | None = None,
 ) -> pd.DataFrame:
-    interval = interval or ("percentile" if found.draws else "wald")
+    interval = interval or ("percentile" if fit.draws else "wald")
     if interval not in INTERVALS:
         raise DataError(
             f"interval must be one of {', '.join(map(repr, INTERVALS))}; got {interval!r}."
         )
-    errors = np.sqrt(np.maximum(found.covariance.variances(), 0))
-    errors = np.where((found.diverging == 0) & (errors > 0), errors, np.nan)
-    _, kind, level, variable, term, *_ = zip(*found.model.layout.parameters, strict=True)
+    errors = np.sqrt(np.maximum(fit.covariance.variances(), 0))
+    errors = np.where((fit.diverging == 0) & (errors > 0), errors, np.nan)
+    _, kind, level, variable, term, *_ = zip(*fit.model.layout.parameters, strict=True)
     names = {"kind": kind, "level": np.array(level, object), "variable": variable, "term": term}
-    table = wald_table(
-        reported(found.params, found.diverging), errors, found.df_of(), conf_level, **names
+    known = estimable(fit.model)
+    table = linear_table(
+        fit, reported(fit.params, fit.diverging), errors, None, conf_level, interval, known
     )
-    bounds = ["conf_low", "conf_high"]
     if interval == "profile":
-        table[bounds] = profile_interval(found, conf_level, table[bounds].to_numpy())
-    elif interval != "wald":
-        identity = np.eye(len(found.params))
-        table[bounds] = bootstrap_interval(
-            found, found.params, None, identity, conf_level, interval
-        )
-    if found.optimum and found.optimum.problem.sample.request.design:
+        table[LIMITS] = profile_interval(fit, conf_level, table[LIMITS].to_numpy())
+        if lost := [
+            fit.model.layout.labels[k] for k in table.index[table[LIMITS].isna().any(axis=1)]
+        ]:
+            warn(f"The profile of {listed(lost)} could not be followed, so a limit is NaN.")
+        table.loc[~known, LIMITS] = np.nan
+    table = pd.concat([pd.DataFrame(names), table], axis=1)
+    if fit.optimum and fit.optimum.problem.sample.request.design:
         with np.errstate(invalid="ignore", divide="ignore"):
-            table["design_effect"] = errors**2 / found.optimum.naive.variances()
-    if found.model.spec.points:
-        _mend_random_intercept(table, interval)
-    return exponentiated(found, table) if exponentiate else table
+            table["design_effect"] = errors**2 / fit.optimum.naive.variances()
+    mend_variances(fit, table, conf_level, interval)
+    if not known.all():
+        table["estimable"] = known
+    return exponentiated(fit, table) if exponentiate else table
 
 
-def _mend_random_intercept(table: pd.DataFrame, interval: str) -> None:
-    """Zero is the edge of what a standard deviation may be, and there Wald's forms are wrong."""
-    last = table.index[-1]
-    sd, low, high = table.loc[last, ["estimate", "conf_low", "conf_high"]]
-    table.loc[last, ["statistic", "p_value"]] = np.nan
-    if sd < ZERO_SD:
-        table.loc[last, ["estimate", "std_error", "conf_low"]] = 0, np.nan, 0
-    elif interval == "wald":
-        with np.errstate(over="ignore"):
-            table.loc[last, ["conf_low", "conf_high"]] = sd * np.exp(np.array([low, high]) / sd - 1)
-    else:
-        table.loc[last, "conf_low"] = max(low, 0)
+def linear_table(
+    fit: Estimate,
+    values: np.ndarray,
+    errors: np.ndarray,
+    rows: np.ndarray | None,
+    conf_level: float,
+    interval: str,
+    known: np.ndarray,
+) -> pd.DataFrame:
+    """Tests and intervals for `rows @ params` plus constants, or for the parameters themselves."""
+    if fit.draws is not None:
+        unbounded = (
+            fit.draws.unbounded if rows is None else (rows[:, fit.draws.unbounded] != 0).any(1)
+        )
+        errors = np.where(unbounded, np.nan, errors)
+    reference = reference_for(fit, errors, rows).without(~known)
+    table = wald_table(values, errors, reference, conf_level)
+    if interval in ("percentile", "bca"):
+        rows = np.eye(len(values)) if rows is None else rows
+        draws = replicates_of(fit, interval).of(rows) + (values - rows @ fit.params)
+        limits = bootstrap_interval(fit, values, draws, rows, conf_level, interval)
+        table[LIMITS] = widened(
+            limits, table[LIMITS].to_numpy(), beyond_percentiles(fit, reference)
+        )
+        table.loc[~known | reference.unusable, LIMITS] = np.nan
+    if fit.draws is not None and unbounded.any():
+        rows = np.eye(len(values)) if rows is None else rows
+        draws = fit.draws.of(rows) + (values - rows @ fit.params)
+        table["p_value"] = np.where(
+            unbounded & known, percentile_p_value(fit, draws), table.p_value
+        )
+        table["method"] = np.where(unbounded, "bootstrap percentile", reference.method)
+    return table
+
+
+def beyond_percentiles(fit: Estimate, reference: Reference) -> np.ndarray:
+    """Where percentiles are too narrow. Like a z, they ignore few degrees of freedom."""
+    return np.asarray(reference.corrected | ((reference.df < _FEW_DF) & (not fit.asymptotic)))
+
+
+def widened(limits: np.ndarray, other: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """`limits` (k × 2), where those `chosen` also cover the `other` intervals."""
+    both = np.column_stack([np.fmin(limits[:, 0], other[:, 0]), np.fmax(limits[:, 1], other[:, 1])])
+    return np.where(chosen[:, None], both, limits)
 
 
 def wald_table(
-    estimate: np.ndarray, errors: np.ndarray, df: object, conf_level: float, **names: Any
+    estimate: np.ndarray, errors: np.ndarray, reference: Reference, conf_level: float
 ) -> pd.DataFrame:
-    """Estimates with their tests and intervals, after any columns that name them."""
+    """Estimates with their tests and intervals. `method` appears if any is not the textbook's."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = estimate / errors
-        reach = critical_value(conf_level, df) * errors
-    return pd.DataFrame(
-        {
-            **names,
+        reach = reference.reach(conf_level)
+        columns = {
             "estimate": estimate,
             "std_error": errors,
-            "statistic": statistic,
-            "p_value": two_sided_p(statistic, df),
+            "statistic": np.where(np.isnan(reach), np.nan, estimate / errors),
+            "p_value": reference.p_value(estimate),
             "conf_low": estimate - reach,
             "conf_high": estimate + reach,
-        },
-        copy=False,
+        }
+    method = (
+        {"method": reference.method} if (reference.corrected | reference.unusable).any() else {}
     )
+    return pd.DataFrame(columns | method, copy=False)
 
 
 def ratio_sign(found: Estimate) -> int:
@@ -101,9 +136,15 @@ def ratio_sign(found: Estimate) -> int:
 def exponentiated(
     found: Estimate, table: pd.DataFrame, chosen: pd.Series | None = None
 ) -> pd.DataFrame:
-    """`table` with the estimates and intervals of coefficients and intercepts as ratios."""
+    """`table` with the estimates and intervals of coefficients and intercepts as ratios.
+
+    A column of a spline or other basis is no comparison, and keeps its coefficient.
+    """
     sign = ratio_sign(found)
-    chosen = table.kind.isin(["coefficient", "intercept"]) if chosen is None else chosen
+    if chosen is None:
+        coding = found.model.coding
+        curves = [one.name for k, one in enumerate(coding.columns) if coding.is_basis(k)]
+        chosen = table.kind.isin(["coefficient", "intercept"]) & ~table.term.isin(curves)
     columns = ["estimate", "conf_low", "conf_high"]
     with np.errstate(over="ignore"):
         ratios = np.exp(sign * table.loc[chosen, columns].to_numpy())

@@ -3,9 +3,13 @@
 import numpy as np
 
 from jaxord.data.sample import Sample
-from jaxord.inference.distributions import critical_value
+from jaxord.estimation.corrections.protocol import JointCorrection
+from jaxord.estimation.corrections.sandwich import Sandwich
+from jaxord.estimation.corrections.scores import MOST_VALUES, Scores
+from jaxord.inference.calibration.reference import reference
+from jaxord.inference.calibration.tables import Cells
 from jaxord.inference.results import UNTESTED, Test, chi2_test
-from jaxord.inference.wald import rao_scott, wald
+from jaxord.inference.wald import wald
 
 _STRETCH = 1 << 15
 _MOST_DESIGN_CELLS = 1000
@@ -33,6 +37,30 @@ def _variance(
     )
 
 
+def _sandwich(sample: Sample, group: np.ndarray, shares: np.ndarray) -> Sandwich | None:
+    """What the design does to the log-odds of an event that has these shares in the groups."""
+    if sample.sampling is None or sample.request.asymptotic:
+        return None
+    # A group's rows in one cluster, or with no clusters in one stratum, act as a single unit.
+    stage, rows, groups = sample.sampling.first_stage, np.flatnonzero(group >= 0), len(shares)
+    place = (stage.stratum if stage.cluster is None else stage.cluster)[rows].astype(np.int64)
+    _, first, cell = np.unique(place * groups + group[rows], return_index=True, return_inverse=True)
+    if 2 * len(first) * groups > MOST_VALUES:
+        return None
+    units, totals = rows[first], np.bincount(cell, sample.weights[rows])
+    weights = np.bincount(cell, sample.weights[rows] ** (1 + sample.weighted)) / totals
+    share = np.clip(np.nan_to_num(shares[group[units]]), 1e-9, 1 - 1e-9)
+    values = np.c_[-share, 1 - share][:, :, None] * np.eye(groups)[group[units], None]
+    p, report = np.c_[1 - share, share], np.eye(groups)
+    return Sandwich(Scores(units, p, values, weights, totals / weights, sample.sampling, report))
+
+
+def _comparing(sample: Sample, group: np.ndarray, filled: np.ndarray) -> JointCorrection | None:
+    """The correction for any comparison of the groups that are `filled`."""
+    sandwich = _sandwich(sample, group, np.full(len(filled), 0.5))
+    return sandwich.joint(np.diff(np.eye(len(filled))[filled], axis=0)) if sandwich else None
+
+
 def odds_ratios(sample: Sample, group: np.ndarray, groups: int, conf_level: float) -> np.ndarray:
     """Groups × cutpoints × (ratio, low, high): the odds of lying above, against the first group."""
     counts, levels = cross_table(sample, group, groups), len(sample.levels)
@@ -52,10 +80,13 @@ def odds_ratios(sample: Sample, group: np.ndarray, groups: int, conf_level: floa
             variances[g] = (
                 np.diag(_variance(sample, lookup, group * levels + sample.y, sign)) + 0 * logs[g]
             )
-        reach = critical_value(conf_level, sample.sampling and sample.sampling.df) * np.sqrt(
-            variances
-        )
-        reach[0] = np.nan
+        reach = np.full(logs.shape, np.nan)
+        gaps = np.eye(groups)[1:] - np.eye(groups)[0]
+        for k in range(levels - 1):
+            sandwich = _sandwich(sample, group, above[:, k] / counts.sum(1))
+            errors, df = np.sqrt(variances[1:, k]), sample.sampling and sample.sampling.df
+            correction = sandwich.each(gaps) if sandwich and len(gaps) else None
+            reach[1:, k] = reference(errors, df, correction).reach(conf_level)
         return np.exp(np.stack([logs, logs - reach + 0 * reach, logs + reach + 0 * reach], axis=2))
 
 
@@ -67,16 +98,17 @@ def independence_test(sample: Sample, group: np.ndarray, groups: int) -> Test:
     df = ((rows > 0).sum() - 1) * ((columns > 0).sum() - 1)
     filled = expected.ravel() > 0
     pearson = ((counts - expected).ravel()[filled] ** 2 / expected.ravel()[filled]).sum()
-    if sample.sampling is None or df < 1:
-        return chi2_test(pearson, df if total else 0)
+    if df < 1 or not total:
+        return UNTESTED
+    cells = Cells(sample, group, np.broadcast_to(columns / total, (len(group), len(columns))), df)
+    if sample.sampling is None:
+        return cells.replacing(chi2_test(pearson, df), cells.too_sparse_for_pearson)
     if counts.size > _MOST_DESIGN_CELLS:
         return UNTESTED
     # A row's influence on the cells' departures from independence is a product of two residuals.
-    lookup = np.kron(np.eye(groups) - rows / total, np.eye(len(columns)) - columns / total)[
-        :, filled
-    ]
+    lookup = np.kron(np.eye(groups) - rows / total, np.eye(len(columns)) - columns / total)
     covariance = _variance(sample, lookup, group * len(columns) + sample.y, (group >= 0) * 1.0)
-    return rao_scott(pearson, covariance, np.diag(expected.ravel()[filled]), sample.sampling.df)
+    return cells.under_design(pearson, expected, covariance, _comparing(sample, group, rows > 0))
 
 
 def rank_test(sample: Sample, values: np.ndarray) -> Test:
@@ -104,4 +136,6 @@ def rank_test(sample: Sample, values: np.ndarray) -> Test:
         covariance,
         sample.sampling.df,
         lambda: contrasts @ lookup * spread / total,
+        _comparing(sample, np.where(known, sample.y, -1), filled),
+        not sample.request.asymptotic,
     )

@@ -11,20 +11,26 @@ import pandas as pd
 from jax import Array
 from scipy.linalg import block_diag
 
+from jaxord.data.source import listed
 from jaxord.engine.derivatives import cross_product, row_derivatives
 from jaxord.engine.newton import Status, maximise
 from jaxord.engine.rows import RowLikelihood
 from jaxord.engine.slots import Inputs, RowModel
 from jaxord.errors import ConvergenceError
-from jaxord.estimation.covariance import carried, inverse
-from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.aliasing import without_aliased
+from jaxord.estimation.corrections.protocol import Correction, none_needed
+from jaxord.estimation.covariance import Known, carried, inverse
+from jaxord.estimation.estimability import estimable
+from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.fitting import estimate
 from jaxord.estimation.model import MOST_PARAMETERS, Model
 from jaxord.estimation.parameters import cutpoint_names
 from jaxord.estimation.problem import Problem
 from jaxord.families.catalogue import Spec
 from jaxord.families.protocol import MAIN
+from jaxord.inference.calibration.reference import WALD, reference
 from jaxord.inference.coefficients import exponentiated, reported, wald_table
+from jaxord.inference.results import noted
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,22 @@ class Cutpoints:
 
     @property
     def params(self) -> np.ndarray:
-        return np.asarray(self.free @ self.problem.model.layout.report.T)
+        return self.problem.model.layout.reported(self.free)
 
     def naive_covariance(self) -> np.ndarray:
         """Brant's joint covariance of all the fits' parameters, cutpoint by cutpoint."""
         return np.asarray(joint_covariances(self.problem, self.free[None], self.naive[None])[0])
+
+    def correction(self) -> Correction:
+        """Each fit's own, for each parameter and then each cutpoint."""
+        size, parts = self.free.shape[1], []
+        for outcomes, free, naive in zip(self.likelihood.y, self.free, self.naive, strict=True):
+            sample = self.problem.sample.recoded(outcomes.astype(np.int32), (0, 1))
+            alone = Optimum(self.problem.with_model(self.problem.model, sample), free, Known(naive))
+            parts.append(
+                alone.corrector.each(np.eye(size)) if alone.corrector else none_needed(size)
+            )
+        return Correction(*np.transpose(parts, (1, 2, 0)).reshape(len(Correction._fields), -1))
 
     def design_covariance(self) -> np.ndarray:
         """The joint covariance under the fit's design, from the stacked scores."""
@@ -57,7 +74,7 @@ class Cutpoints:
 def joint_covariances(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np.ndarray:
     """The joint covariance of each of several sets of fits, given as sets × cutpoints × …."""
     layout, (sets, count, size) = binary.model.layout, free.shape
-    full, each = layout.full(free @ layout.report.T), 1 if sets == 1 else 16
+    full, each = layout.full(layout.reported(free)), 1 if sets == 1 else 16
     rows: Any = binary.likelihood
     pieces = rows.sum_each(
         _score_covariances, list(np.resize(full, (-(-sets // each), each, *full.shape[1:])))
@@ -102,16 +119,21 @@ def require_cumulative(found: Estimate, purpose: str) -> None:
     if (size := (len(found.model.levels) - 1) * len(found.model.coding.columns)) > MOST_PARAMETERS:
         reason = f"its fits would have {size:,} parameters, over the limit of {MOST_PARAMETERS:,}."
         raise found.refuse(purpose, reason)
-    found.require_plain_likelihood(purpose)
+    if spec.firth:
+        found.require_plain_likelihood(purpose)
     found.require_rows_as_units(purpose)
 
 
 def binary_problem(whole: Problem, columns: Sequence[int] | None = None) -> Problem:
     """The binary model on the same matrix. Its outcomes are still to be set."""
     model = whole.model
-    coding = model.coding.keeping(
-        {MAIN: model.coding.formulas[MAIN] if columns is None else columns}
-    )
+    coding = model.coding
+    if columns is None:
+        coding = coding.keeping({MAIN: coding.formulas[MAIN]}, coding.aliases)
+    elif coding.aliases:  # alone, a term may have columns that it lost beside the others
+        coding = without_aliased(coding.keeping({MAIN: columns}), whole.matrices)[0]
+    else:
+        coding = coding.keeping({MAIN: columns})
     return whole.with_model(Model(Spec("binary", model.spec.link), coding, (0, 1), model.formula))
 
 
@@ -147,9 +169,12 @@ def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None =
         try:
             one = estimate(replace(alone, sampling=None))
         except ConvergenceError as error:
-            raise ConvergenceError(
-                f"At the cutpoint {cutpoint_names(model.levels)[k]}: {error}"
-            ) from None
+            if solution.status[k] != Status.FLAT:
+                cutpoint = cutpoint_names(model.levels)[k]
+                raise ConvergenceError(f"At the cutpoint {cutpoint}: {error}") from None
+            # Complete separation at one cutpoint leaves the others standing.
+            diverging[k], naive[k] = np.where(layout.report @ free[k] < 0, -1, 1), 0
+            continue
         free[k] = one.rows(purpose).free
         diverging[k] = one.diverging
         naive[k] = one.covariance.matrix
@@ -180,32 +205,40 @@ def cutpoint_fits(
         conf_level: The intervals' coverage.
     """
     found = fit.estimate
-    groups = (
-        [None]
-        if adjusted or not found.model.coding.terms()
-        else list(found.model.coding.terms().values())
-    )
+    coding, by_term = found.model.coding, {}  # type: ignore[var-annotated]
+    for column in () if adjusted else coding.stated(MAIN):
+        by_term.setdefault(coding.columns[column].term, []).append(column)
+    groups = list(by_term.values()) or [None]
     tables = [
         _table(found, fit_cutpoints(found, "cutpoint_fits", columns), conf_level)
         for columns in groups
     ]
     table = pd.concat(tables, ignore_index=True)
+    if "method" in table:
+        table["method"] = table.method.fillna(WALD)
     table = table if adjusted else table[table.kind == "coefficient"].reset_index(drop=True)
-    return exponentiated(found, table) if exponentiate else table
+    separated = dict.fromkeys(table.level[np.isinf(table.estimate)])
+    notes = [f"At {listed(separated, 20)} the data are separated, and some estimates infinite."]
+    table = exponentiated(found, table) if exponentiate else table
+    return noted(table, notes if separated else [])
 
 
 def _table(found: Estimate, fits: Cutpoints, conf_level: float) -> pd.DataFrame:
     sampling, parameters = fits.problem.sampling, fits.problem.model.layout.parameters
     variances = np.diag(fits.design_covariance()) if sampling else np.einsum("kii->ki", fits.naive)
     finite = fits.diverging == 0
-    errors = np.sqrt(np.where(finite, variances.reshape(finite.shape), np.nan))
+    errors = np.sqrt(np.where(finite, np.maximum(variances.reshape(finite.shape), 0), np.nan))
     values = reported(fits.params, fits.diverging)
     names = [
         (p.kind, cut, p.variable, p.term)
         for p in parameters
         for cut in cutpoint_names(found.model.levels)
     ]
-    numbers = wald_table(values.T.ravel(), errors.T.ravel(), sampling and sampling.df, conf_level)
+    errors = errors.T.ravel()
+    correction = None if found.asymptotic or sampling is None else fits.correction()
+    unknown = ~estimable(fits.problem.model).repeat(len(values))
+    own = reference(errors, sampling and sampling.df, correction).without(unknown)
+    numbers = wald_table(values.T.ravel(), errors, own, conf_level)
     return pd.concat(
         [pd.DataFrame(names, columns=["kind", "level", "variable", "term"]), numbers], axis=1
     )

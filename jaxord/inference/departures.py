@@ -1,164 +1,107 @@
 """How far each term departs from parallel slopes: a Wald test, and the size of the departure."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from jaxord.data.source import listed
-from jaxord.engine.rows import every_level
-from jaxord.errors import warn
+from jaxord.estimation.corrections.protocol import JointCorrection
 from jaxord.estimation.covariance import carried
+from jaxord.estimation.estimability import NOT_ESTIMABLE, estimable, testable_part
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.matrices import matrix_of
-from jaxord.estimation.model import Model
+from jaxord.inference.calibration.sparse import calibrated
 from jaxord.inference.coefficients import ratio_sign, reported
-from jaxord.inference.predict import gathered
-from jaxord.inference.results import UNTESTED, Test, test_table
-from jaxord.inference.wald import independent_rows, wald
+from jaxord.inference.departure_sizes import Sizes
+from jaxord.inference.results import Test, test_table
+from jaxord.inference.shifts import ALPHA, TOLERANCE
+from jaxord.inference.unconstrained import Unconstrained, equal_slopes, null_in, slope_table
+from jaxord.inference.wald import wald
 
-GLIMPSE_ROWS = 4096
 OMNIBUS = "omnibus"
 
 
-@dataclass(frozen=True)
-class Unconstrained:
-    """Estimates for `model`, in which every term has a slope per cutpoint."""
+class Departures:
+    """The evidence on the `terms` that `fit` holds parallel, from estimates that do not."""
 
-    model: Model
-    params: np.ndarray
-    diverging: np.ndarray
-    covariance: np.ndarray
-    naive: Callable[[], np.ndarray]
-    df: float | None
+    def __init__(
+        self,
+        fit: Estimate,
+        free: Unconstrained,
+        terms: list[str],
+        alpha: float = ALPHA,
+        tolerance: float = TOLERANCE,
+    ) -> None:
+        self.fit, self.free, self.terms = fit, free, terms
+        self.null = cache(partial(null_in, fit, free.model))
+        self.sizes = Sizes(fit, free, terms, self.null, alpha, tolerance)
+        self.separated = [
+            one for one in terms if free.diverging[slope_table(free.model, one)].any()
+        ]
+        self.testable = [term for term in terms if term not in self.separated]
 
-
-def freed(model: Model) -> Model:
-    return replace(model, spec=replace(model.spec, nonparallel=tuple(model.coding.terms())))
-
-
-def parallel_terms(found: Estimate, purpose: str) -> list[str]:
-    """The terms whose slopes the fit holds parallel, of which there must be some."""
-    terms = [
-        term for term in found.model.coding.terms() if term not in found.model.spec.nonparallel
-    ]
-    if len(found.model.levels) < 3:
-        raise found.refuse(
-            purpose, "with two levels there is one cutpoint, and so nothing to compare."
+    @property
+    def notes(self) -> list[str]:
+        note = (
+            f"{listed(self.separated)} is separated at some cutpoint and cannot be tested; the "
+            "omnibus test covers the rest. jo.parallel_tests has tests that need no finite slopes."
         )
-    if not terms:
-        raise found.refuse(purpose, "it has no term with parallel slopes to test.")
-    return terms
+        return [note] if self.separated else []
 
+    def test(self, terms: Sequence[str], by_scores: bool = False) -> Test:
+        """Wald's test of these terms. A separated one has none, unless it is tested `by_scores`."""
+        fit, free = self.fit, self.free
+        rows = equal_slopes(free.model, terms)
+        if len(terms) < len(self.terms):
+            rows = testable_part(free.model, rows, terms)
+        if not len(rows):
+            return Test(np.nan, 0 if terms else np.nan, np.nan)
+        if rows[:, free.diverging != 0].any():
+            test = Test(np.nan, len(rows) if by_scores else np.nan, np.nan)
+        else:
+            naive = partial(self._naive_of, rows)
+            gap, covariance = rows @ free.params, carried(free.covariance, rows)
+            test = wald(gap, covariance, free.df, naive, self.correction(rows), not fit.asymptotic)
+        return calibrated(test, fit, rows, self.null, larger=free.model)
 
-def slope_table(model: Model, term: str) -> np.ndarray:
-    """The positions of a nonparallel term's slopes, as columns × cutpoints."""
-    return model.layout.where(variable=term, kind="coefficient").reshape(-1, len(model.levels) - 1)
+    def correction(self, rows: np.ndarray) -> JointCorrection | None:
+        if self.fit.corrector is None:
+            return None
+        corrector = self.free.corrector or self.null().sandwich
+        return corrector.joint(rows) if corrector else None
 
+    def _naive_of(self, rows: np.ndarray) -> np.ndarray:
+        return carried(self.free.naive(), rows)
 
-def equal_slopes(model: Model, terms: list[str]) -> np.ndarray:
-    """The independent constraints that make these terms' slopes parallel."""
-    at = np.concatenate([slope_table(model, term) for term in terms] or [np.zeros((0, 2), int)])
-    rows = np.zeros((at[:, 1:].size, len(model.layout.parameters)))
-    rows[np.arange(len(rows)), at[:, 1:].ravel()] = 1
-    rows[np.arange(len(rows)), at[:, :-1].ravel()] = -1
-    return (
-        rows
-        if model.spec.thresholds == "flexible"
-        else rows[independent_rows(rows @ model.layout.report)]
-    )
+    def table(self, by_scores: bool = False) -> pd.DataFrame:
+        """The omnibus test, then each term's test, its range and its effect on probabilities."""
+        whole = self.terms if by_scores else self.testable
+        asked = {OMNIBUS: whole} | {term: [term] for term in self.terms}
+        tests = {name: self.test(terms, by_scores) for name, terms in asked.items()}
+        shifts = [
+            self.sizes.shift(asked[name] or self.terms, test.p_value)
+            for name, test in tests.items()
+        ]
+        measure = "ratio" if self.fit.model.family.measure else "slope"
+        low, high = np.array([(np.nan, np.nan), *map(self._range, self.terms)]).T
+        sizes = {f"{measure}_low": low, f"{measure}_high": high}
+        sizes["probability_shift"], sizes["probability_ratio"] = np.array(shifts).T
+        notes = [] if by_scores else self.notes
+        notes += [f"{name!r} {NOT_ESTIMABLE}." for name, test in tests.items() if test.df == 0]
+        if lost := [name for name, test in tests.items() if test.df > 0 and np.isnan(test.p_value)]:
+            notes.append(f"{listed(lost)} has no test: the data are too sparse for its covariance.")
+        return test_table(tests, notes, **sizes)
 
-
-def equality_test(free: Unconstrained, rows: np.ndarray) -> Test:
-    if rows[:, free.diverging != 0].any():
-        return UNTESTED
-    return wald(
-        rows @ free.params,
-        carried(free.covariance, rows),
-        free.df,
-        lambda: carried(free.naive(), rows),
-    )
-
-
-def testable_terms(free: Unconstrained, terms: list[str]) -> tuple[list[str], list[str]]:
-    """The terms whose slopes are all finite, and a note on the others."""
-    lost = [term for term in terms if free.diverging[slope_table(free.model, term)].any()]
-    note = (
-        f"{listed(lost)} is separated at some cutpoint and cannot be tested; the omnibus test "
-        "covers the rest."
-    )
-    return [term for term in terms if term not in lost], [note] if lost else []
-
-
-def departures(found: Estimate, free: Unconstrained, terms: list[str]) -> pd.DataFrame:
-    """The omnibus test, then for each term its test, its range and its effect on probabilities."""
-    testable, notes = testable_terms(free, terms)
-    for note in notes:
-        warn(note)
-    constraints = {term: equal_slopes(free.model, [term]) for term in terms}
-    tests = {OMNIBUS: equality_test(free, equal_slopes(free.model, testable))}
-    tests |= {term: equality_test(free, rows) for term, rows in constraints.items()}
-    values = reported(free.params, free.diverging)
-    ranges = [[np.nan, np.nan]]
-    for term in terms:
-        at = slope_table(free.model, term)
-        widest = values[at[np.argmax(np.ptp(free.params[at], axis=1))]]
-        with np.errstate(over="ignore"):
-            shown = np.exp(ratio_sign(found) * widest) if found.model.family.measure else widest
-        ranges.append([shown.min(), shown.max()])
-    name = "ratio" if found.model.family.measure else "slope"
-    low, high = np.array(ranges).T
-    shifts = _shifts(found, free, {term: constraints[term] for term in testable})
-    sizes = {
-        f"{name}_low": low,
-        f"{name}_high": high,
-        "probability_shift": [shifts.get(t, np.nan) for t in tests],
-    }
-    return test_table(tests, notes, **sizes)
-
-
-def _shifts(
-    found: Estimate, free: Unconstrained, constraints: dict[str, np.ndarray]
-) -> dict[str, float]:
-    """How far freeing each term, and all of them, moves the probabilities.
-
-    The constrained fits are taken to first order from the unconstrained one, which saves a refit
-    for every term.
-    """
-    if not constraints:
-        return {}
-    frame, weights = found.problem.sample.glimpse(GLIMPSE_ROWS)
-    model, naive = free.model, free.naive()
-    rows = model.on(matrix_of(model.coding, frame, found.placement))
-    count = len(model.levels)
-    every = np.concatenate(list(constraints.values()))
-    owner = np.repeat(list(constraints), [len(one) for one in constraints.values()])
-    every = every / np.sqrt(np.diag(carried(naive, every)))[:, None]  # each gap in standard errors
-    pull, gap = naive @ every.T, every @ free.params
-    precision = np.linalg.pinv(every @ pull, hermitian=True)
-
-    def probabilities(released: np.ndarray) -> np.ndarray:
-        # Releasing some constraints leaves them the gaps that fit best, given the others at zero.
-        left = gap.copy()
-        left[released] -= np.linalg.lstsq(
-            precision[np.ix_(released, released)], precision[released] @ gap
-        )[0]
-        full = model.layout.full(free.params - pull @ (precision @ left))
-        return np.exp(gathered(rows, every_level, full, count, count))
-
-    parallel = probabilities(np.zeros(0, int))
-    released = {OMNIBUS: np.arange(len(owner))} | {
-        term: np.flatnonzero(owner == term) for term in constraints
-    }
-    return {
-        name: probability_shift(parallel, probabilities(at), weights)
-        for name, at in released.items()
-    }
-
-
-def probability_shift(one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
-    """The mean absolute change in a level's probability, for the level where that is largest."""
-    change = np.abs(one - other)
-    known = np.isfinite(change)
-    return float(np.max(weights @ np.where(known, change, 0) / np.maximum(weights @ known, 1e-300)))
+    def _range(self, term: str) -> tuple[float, float]:
+        fit, free, at = self.fit, self.free, slope_table(self.free.model, term)
+        at = at[estimable(free.model)[at].all(1)]
+        if not len(at):
+            return np.nan, np.nan
+        shown = reported(free.params, free.diverging)[
+            at[np.argmax(np.ptp(free.params[at], axis=1))]
+        ]
+        if fit.model.family.measure:
+            with np.errstate(over="ignore"):
+                shown = np.exp(ratio_sign(fit) * shown)
+        return shown.min(), shown.max()

@@ -12,12 +12,17 @@ def critical_value(conf_level: float, df: Any) -> Any:
     if not 0 < conf_level < 1:
         raise DataError(f"conf_level must lie between 0 and 1, as 0.95 does; got {conf_level!r}.")
     tail = (1 - conf_level) / 2
-    return -special.ndtri(tail) if df is None else -special.stdtrit(df, tail)
+    if df is None:
+        return -special.ndtri(tail)
+    return -np.where(np.isinf(df), special.ndtri(tail), special.stdtrit(np.minimum(df, 1e15), tail))
 
 
 def two_sided_p(statistic: Any, df: Any) -> Any:
-    return 2 * (
-        special.ndtr(-np.abs(statistic)) if df is None else special.stdtr(df, -np.abs(statistic))
+    below = -np.abs(statistic)
+    if df is None:
+        return 2 * special.ndtr(below)
+    return 2 * np.where(
+        np.isinf(df), special.ndtr(below), special.stdtr(np.minimum(df, 1e15), below)
     )
 
 
@@ -26,4 +31,13 @@ def chi2_p(statistic: Any, df: Any) -> Any:
 
 
 def f_p(statistic: Any, df: Any, df_denom: Any) -> Any:
-    return special.fdtrc(df, df_denom, statistic)
+    return special.fdtrc(df, np.minimum(df_denom, 1e12), statistic)
+
+
+def ratio_bound(ratio: float, df: float) -> float:
+    """A p-value that is safe for a likelihood ratio however sparse the data, though far too large.
+
+    A few events where almost none were expected are strong evidence, which a score test that
+    discounts empty cells would understate.
+    """
+    return float(min(10 * chi2_p(max(ratio, 0) / 1.5, df), 1))

@@ -1,8 +1,8 @@
 """Predicted probabilities and marginal effects, averaged over the sample, with intervals."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from numbers import Real
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,18 @@ from jaxord.data.source import as_list
 from jaxord.data.values import distinct
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.inference.averaging import Scenario, spline_range, with_values
+from jaxord.inference.averaging import Scenario, with_values
+from jaxord.inference.contrasts import checked_steps, contrasts, variable_shape
+from jaxord.inference.margin_tables import interval_kind, margin_table, samples_predictors
 from jaxord.inference.margins import (
     Margin,
     average,
     averagers,
-    find_variable,
     grid,
-    interval_kind,
-    margin_table,
     mean_of,
     subgroups,
 )
 from jaxord.inference.predict import population_note
-from jaxord.inference.results import noted
 from jaxord.inference.row_averaging import RowAverager
 
 Names = str | Sequence[str] | None
@@ -38,6 +36,7 @@ _RESERVED = {
     "p_value",
     "conf_low",
     "conf_high",
+    "method",
 }
 
 
@@ -50,6 +49,7 @@ def predictions(
     difference: bool = False,
     conf_level: float = 0.95,
     interval: str | None = None,
+    variance: str | None = None,
 ) -> pd.DataFrame:
     """The probability of each level, with an interval that stays within 0 and 1.
 
@@ -63,6 +63,8 @@ def predictions(
         difference: Subtract the first group of `by` or, without it, the first point of `at`.
         conf_level: The intervals' coverage.
         interval: `"wald"`; or, for a bootstrapped fit, `"percentile"` (its default) or `"bca"`.
+        variance: `"conditional"` holds the predictors fixed, as Stata does. `"unconditional"` adds
+            their sampling variance, and is the default with weights, clusters or a design.
     """
     found, interval = fit.estimate, interval_kind(fit.estimate, interval)
     if others not in ("observed", "typical", "means"):
@@ -79,11 +81,13 @@ def predictions(
             len(groups),
             group,
             interval != "wald",
+            samples_predictors(found, variance),
         )
     else:
+        samples_predictors(found, variance)  # stated values of the predictors have no variance
         table = _at_centres(found, points, group, others, interval != "wald")
     table = [
-        [margin.cumulative() if cumulative else _not_negative(margin) for margin in row]
+        [margin.cumulative(found) if cumulative else _not_negative(margin) for margin in row]
         for row in table
     ]
     if difference and len(groups) == 1:
@@ -100,10 +104,9 @@ def predictions(
         for level in levels
     ]
     margins = [margin for row in table for margin in row]
-    result = margin_table(
-        found, keys, margins, "identity" if difference else "logit", conf_level, interval
-    )
-    return noted(result, [population_note(conditional=False)] if found.model.spec.points else [])
+    notes = [population_note(conditional=False)] if found.model.spec.points else []
+    scale = "identity" if difference else "logit"
+    return margin_table(found, keys, margins, scale, conf_level, interval, notes)
 
 
 def _key(group: Mapping[str, Any], point: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,10 +129,10 @@ def _less_first(
 
 
 def _not_negative(margin: Margin) -> Margin:
-    if (margin.values[0] >= 0).all():
+    if not (margin.values[0] < 0).any():
         return margin
     warn("The cumulative curves cross at some of these values, so the predictions there are NaN.")
-    return Margin(margin.values * np.nan, margin.jacobian * np.nan)
+    return replace(margin, values=np.full(margin.values.shape, np.nan))
 
 
 def _at_centres(
@@ -146,7 +149,7 @@ def _at_centres(
         )
     found.rows(purpose).problem.sample.in_memory(purpose)
     table = []
-    for _, rows in averagers(found, "predictions", group, draws):
+    for _, _, rows in averagers(found, "predictions", group, draws):
         assert isinstance(rows, RowAverager)
         centres = {}
         for name, variable in found.model.coding.variables.items():
@@ -174,10 +177,12 @@ def effects(
     difference: bool = False,
     conf_level: float = 0.95,
     interval: str | None = None,
+    variance: str | None = None,
 ) -> pd.DataFrame:
     """Average marginal effects on each level's probability, through every term of a variable.
 
-    A factor's levels are compared with its base. A number gets its derivative.
+    A factor's levels are compared with its base. A number gets its derivative or, if it enters the
+    formula in steps, the change for one unit.
 
     Args:
         fit: Any fit. Its rows, weights and covariance are used.
@@ -185,11 +190,13 @@ def effects(
         at: Set everyone to these values first, in every combination.
         by: Columns within whose groups to average.
         step: Compare x + step with x instead: one number, or a dict by variable.
-        compare: The `"difference"` of the mean probabilities, or their `"ratio"`. A ratio for a
-            number is for a step of 1 unless `step` says otherwise.
+        compare: The `"difference"` of the mean probabilities, or their `"ratio"`. Without a
+            `step`, a number's ratio is for a step of 1, or between its values if it has two.
         difference: Compare each group of `by` with the first.
         conf_level: The intervals' coverage.
         interval: `"wald"`; or, for a bootstrapped fit, `"percentile"` (its default) or `"bca"`.
+        variance: `"conditional"` holds the predictors fixed, as Stata does. `"unconditional"` adds
+            their sampling variance, and is the default with weights, clusters or a design.
     """
     found, interval = fit.estimate, interval_kind(fit.estimate, interval)
     if compare not in ("difference", "ratio"):
@@ -202,15 +209,16 @@ def effects(
     ratio = compare == "ratio"
     if difference and (len(groups) < 2 or ratio):
         raise DataError('difference=True needs two groups in by=, and compare="difference".')
-    steps = _steps(found, names, step, ratio)
+    steps, sampled = checked_steps(found, names, step), samples_predictors(found, variance)
+    shapes = {name: variable_shape(found, name) for name in names}
     wanted = [
         one
         for name in names
         for point in points
-        for one in _contrasts(found, name, steps[name], point, ratio)
+        for one in contrasts(found, name, shapes[name], steps[name], point, ratio)
     ]
     scenarios = list(dict.fromkeys(s for one in wanted for s in (one.after, one.before) if s))
-    means = average(found, "effects", scenarios, len(groups), group, interval != "wald")
+    means = average(found, "effects", scenarios, len(groups), group, interval != "wald", sampled)
     by_scenario = [dict(zip(scenarios, row, strict=True)) for row in means]
     table = [[one.of(row, ratio) for one in wanted] for row in by_scenario]
     if difference:
@@ -224,68 +232,8 @@ def effects(
     notes = [population_note(conditional=False)] if found.model.spec.points else []
     notes += [
         f"{name}: averaged over the rows that stay within its spline's range after the step."
-        for name in names
-        if steps[name] is not None and np.isfinite(spline_range(found, name)[0])
+        for name in dict.fromkeys(one.term for one in wanted if one.after.room)
     ]
     margins = [margin for row in table for margin in row]
     scale = "log" if ratio else "identity"
-    return noted(margin_table(found, keys, margins, scale, conf_level, interval), notes)
-
-
-class _Contrast(NamedTuple):
-    """The scenarios that an effect compares. A derivative has only the first."""
-
-    term: str
-    label: str
-    point: dict[str, Any]
-    after: Scenario
-    before: Scenario | None = None
-
-    def of(self, means: Mapping[Scenario, Margin], ratio: bool) -> Margin:
-        if self.before is None:
-            return means[self.after]
-        after, before = means[self.after], means[self.before]
-        return after / before if ratio else after - before
-
-
-def _steps(found: Estimate, names: list[str], step: Any, ratio: bool) -> dict[str, float | None]:
-    given = step if isinstance(step, Mapping) else dict.fromkeys(names, step)
-    for name, size in given.items():
-        find_variable(found, name, "step" if isinstance(step, Mapping) else "variables")
-        if size is not None and not (isinstance(size, Real) and np.isfinite(float(size))):
-            raise DataError(f"step must be a finite number; got {size!r}.")
-    return {name: 1 if ratio and given.get(name) is None else given.get(name) for name in names}
-
-
-def _contrasts(
-    found: Estimate, name: str, step: float | None, at: dict[str, Any], ratio: bool
-) -> Iterator[_Contrast]:
-    variable = find_variable(found, name, "variables")
-    choice = found.model.spec.choice
-    factors = [f for f in found.model.coding.factors if f.levels and name in f.expression.variables]
-    if variable.levels is None and step is None and factors:
-        raise DataError(
-            f"{name!r} enters the formula in steps, so it has no derivative. Give step=."
-        )
-    # An attribute of the alternatives moves for one alternative at a time.
-    alternatives = (
-        range(len(found.model.levels)) if choice and name not in choice.individual else [None]
-    )
-    for k in alternatives:
-        where = "" if k is None else f" of {found.model.levels[k]}"
-        if variable.levels is not None:
-            own = [factor.base for factor in factors if factor.levels == variable.levels]
-            base = variable.levels[own[0] if own else 0]
-            for level in (level for level in variable.levels if level != base):
-                after, before = (Scenario(at | {name: one}, alternative=k) for one in (level, base))
-                yield _Contrast(
-                    name, f"{level} {'/' if ratio else '-'} {base}{where}", at, after, before
-                )
-        elif step is None:
-            yield _Contrast(name, f"dY/dX{where}", at, Scenario(at, name, alternative=k))
-        else:
-            room = step if np.isfinite(spline_range(found, name)[0]) else 0
-            before = Scenario(at, name, 0.0, room) if room else Scenario(at)
-            yield _Contrast(
-                name, f"{step:+g}{where}", at, Scenario(at, name, step, room, k), before
-            )
+    return margin_table(found, keys, margins, scale, conf_level, interval, notes)

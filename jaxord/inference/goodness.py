@@ -10,20 +10,23 @@ from jaxord.data.coding import Column
 from jaxord.data.factors import Factor
 from jaxord.data.formula import Expression
 from jaxord.data.sampling import add_by_group
+from jaxord.data.source import listed
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.aliasing import without_aliased
+from jaxord.estimation.corrections.scores import level_scores
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.fitting import estimate
 from jaxord.estimation.matrices import sample_matrices
 from jaxord.estimation.problem import pose_rows
 from jaxord.estimation.starts import carried_over
 from jaxord.families.protocol import MAIN
-from jaxord.inference.averaging import Scenario
-from jaxord.inference.margins import average
+from jaxord.inference.calibration.score_test import NullFit
+from jaxord.inference.calibration.sparse import calibrated
+from jaxord.inference.calibration.tables import Cells
 from jaxord.inference.nested import ratio_test
 from jaxord.inference.predict import probabilities
 from jaxord.inference.results import UNTESTED, Test, chi2_test, test_table
-from jaxord.inference.wald import rao_scott, selector
+from jaxord.inference.wald import selector
 
 _PURPOSE = "goodness_of_fit"
 GROUPINGS = ("hosmer_lemeshow", "pulkstenis_robinson", "patterns")
@@ -56,7 +59,7 @@ def _rows(found: Estimate, purpose: str) -> _Rows:
     model, sample = found.model, found.rows(purpose).problem.sample
     found.require_few_levels(purpose)
     frame, p = sample.in_memory(purpose), probabilities(found)
-    if np.isnan(p).any():
+    if found.crossed or np.isnan(p).any():
         raise found.refuse(purpose, "its curves cross, so some rows have no probabilities.")
     score = p @ np.arange(p.shape[1]) if model.family.ordered else 1 - p[:, model.spec.reference]
     return _Rows(found, frame, sample.y, sample.weights, p, np.round(score, 11))
@@ -138,8 +141,8 @@ def goodness_of_fit(fit: Fitted, groups: int = 10) -> pd.DataFrame:
             continue
         assert not isinstance(group, str)
         tests |= _grouped_tests(rows, name, shown, group, sampled)
-        if (share := (rows.table(group)[1] < 5).mean()) > 0.2:
-            notes.append(f"{shown}: {share:.0%} of expected counts are below 5, so its p is rough.")
+    if lost := [name for name, test in tests.items() if np.isnan(test.p_value)]:
+        notes.append(f"No p-value for {listed(lost)}: the data are too sparse to fit its groups.")
     if sampled:
         notes.append("The deviance tests have no design-based, cluster or robust form.")
     return test_table(tests, notes)
@@ -170,34 +173,39 @@ def _grouped_tests(
     model, df = rows.found.model, _degrees_of_freedom(rows, name, group)
     observed, expected = rows.table(group)
     pearson = ((observed - expected) ** 2 / np.maximum(expected, 1e-300)).sum()
-    tests = {
-        shown: _under_design(rows, group, pearson, expected) if sampled else chi2_test(pearson, df)
-    }
+    cells = Cells(rows.found.problem.sample, group, rows.p, df)
+    if sampled:
+        covariance = _residual_covariance(rows, group, expected)
+        tests = {shown: cells.under_design(pearson, expected, covariance)}
+    else:
+        tests = {shown: cells.replacing(chi2_test(pearson, df), cells.too_sparse_for_pearson)}
     if name == "hosmer_lemeshow":
         if not model.spec.firth and (model.family.ordered or sampled):
             tests["lipsitz"] = _lipsitz(rows, group)
     elif not sampled:
         deviance = 2 * (xlogy(observed, observed) - xlogy(observed, expected)).sum()
-        tests["deviance" if name == "patterns" else f"{name}_deviance"] = chi2_test(deviance, df)
+        test = cells.replacing(chi2_test(deviance, df), cells.too_sparse_for_deviance)
+        tests["deviance" if name == "patterns" else f"{name}_deviance"] = test
     return tests
 
 
-def _under_design(rows: _Rows, group: np.ndarray, pearson: float, expected: np.ndarray) -> Test:
-    """The Rao-Scott correction, from the variance of the cells' residuals after fitting."""
+def _residual_covariance(rows: _Rows, group: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The design's covariance of the cells' observed less expected counts, after fitting."""
     found, levels = rows.found, rows.p.shape[1]
     optimum = found.rows(_PURPOSE)
-    means = average(found, _PURPOSE, [Scenario()], len(expected), group, draws=False)
-    slopes = np.vstack(
-        [row[0].jacobian * total for row, total in zip(means, expected.sum(1), strict=True)]
-    )
+    slopes = np.zeros((len(expected), levels * len(found.full)))
+    for units, logs, scores in level_scores(found.problem.likelihood, found.full, levels):
+        counts = np.exp(logs) * rows.weights[units, None]
+        moved = scores * counts.reshape(-1, 1)
+        add_by_group(slopes, group[units], moved.reshape(len(counts), -1))
+    slopes = slopes.reshape(expected.size, -1) @ found.model.layout.expand
 
     def residuals(units: slice, influence: np.ndarray) -> tuple[slice, np.ndarray]:
         cells = np.zeros((len(influence), len(expected), levels))
         cells[np.arange(len(cells)), group[units]] = np.eye(levels)[rows.y[units]] - rows.p[units]
         return units, cells.reshape(len(cells), -1) - influence @ slopes.T
 
-    covariance = optimum.variance(residuals(*piece) for piece in optimum.influences())
-    return rao_scott(pearson, covariance, np.diag(expected.ravel() + 1e-12), found.df)
+    return optimum.variance(residuals(*piece) for piece in optimum.influences())
 
 
 def _lipsitz(rows: _Rows, group: np.ndarray) -> Test:
@@ -224,7 +232,10 @@ def _lipsitz(rows: _Rows, group: np.ndarray) -> Test:
     except ConvergenceError:
         return UNTESTED
     constraints = selector(model.layout.where(variable=name), len(large.params))
-    return ratio_test(large, found.loglik, constraints) if len(constraints) else UNTESTED
+    null = NullFit(large.problem, carried_over(found.params, found.model.layout, model.layout))
+    return calibrated(
+        ratio_test(large, found.loglik, constraints), large, constraints, lambda: null, ratio=True
+    )
 
 
 def observed_expected(

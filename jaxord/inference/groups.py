@@ -1,29 +1,33 @@
 """What a random intercept says about its groups, and a nested logit about its nests."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxord.engine.newton import maximise
 from jaxord.estimation.cautions import ZERO_SD
 from jaxord.estimation.clustered import group_posteriors
+from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.estimation.refits import hold, variant
-from jaxord.estimation.starts import find_start
+from jaxord.estimation.refits import hold
 from jaxord.families.links import LINKS
 from jaxord.families.protocol import Bound
+from jaxord.inference.calibration.reference import reference
 from jaxord.inference.coefficients import wald_table
-from jaxord.inference.distributions import chi2_p
 from jaxord.inference.nested import ratio_test
+from jaxord.inference.variances import variance_test
 from jaxord.inference.wald import selector
+
+_STEP = 1e-5
 
 
 def group_effects(fit: Fitted, conf_level: float = 0.95) -> pd.DataFrame:
     """Each group's intercept: its most likely value given the group's rows, with an interval.
 
-    They are shrunk towards zero, and their intervals take the fitted parameters as known.
+    They are shrunk towards zero. `std_error` takes the fitted parameters as known, as R's does,
+    but the interval also allows for their errors (Booth and Hobert 1998, JASA 93).
     """
     found = fit.estimate
     if not found.model.spec.points:
@@ -31,9 +35,28 @@ def group_effects(fit: Fitted, conf_level: float = 0.95) -> pd.DataFrame:
     problem = found.rows("group_effects").problem
     likelihood: Any = problem.likelihood
     posteriors = replace(likelihood, function=Bound(group_posteriors, likelihood.function.setting))
-    mode, spread = (posteriors.each(found.full) * found.params[-1]).T
-    table = wald_table(mode, spread, None, conf_level).drop(columns=["statistic", "p_value"])
+
+    def intercepts(params: np.ndarray) -> np.ndarray:
+        return np.asarray(posteriors.each(found.model.layout.full(params)).T * params[-1])
+
+    mode, spread = intercepts(found.params)
+    own = reference(spread, None)
+    if not found.asymptotic:
+        own = reference(_prediction_errors(found, intercepts), len(mode) - 1)
+    table = wald_table(mode, spread, own, conf_level).drop(columns=["statistic", "p_value"])
     return table.set_axis(problem.units)
+
+
+def _prediction_errors(fit: Estimate, intercepts: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    variances, layout = fit.covariance.variances(), fit.model.layout
+    # The standard deviation may well be larger, and the groups then less shrunk than they are.
+    params = np.append(fit.params[:-1], fit.params[-1] + 1.5 * np.sqrt(max(variances[-1], 0)))
+    mode, spread = intercepts(params)
+    steps = _STEP * layout.reported(np.eye(layout.size))
+    slopes = np.array([intercepts(params + step)[0] - mode for step in steps]).T / _STEP
+    jacobian = np.nan_to_num(slopes) @ layout.free(np.eye(len(params))).T
+    shrinkage = mode - intercepts(fit.params)[0]
+    return np.asarray(np.sqrt(spread**2 + shrinkage**2 + std_errors(fit.covariance, jacobian) ** 2))
 
 
 def grouped_statistics(found: Estimate) -> dict[str, float]:
@@ -68,12 +91,4 @@ def _random_intercept_statistics(found: Estimate) -> dict[str, float]:
         "n_groups": len(problem.likelihood.weights[0]),
         "icc": variance / (variance + latent),
     }
-    if problem.sampling is not None:
-        return statistics
-    pooled = variant(found, "The test of the variance", points=0)
-    without = maximise(pooled.objective(), find_start(pooled)[None]).value[0]
-    ratio = max(2 * (found.loglik - without), 0) if variance else 0.0
-    return statistics | {
-        "sd_lr_statistic": ratio,
-        "sd_lr_p_value": chi2_p(ratio, 1) / 2 if ratio else 1.0,
-    }
+    return statistics | variance_test(found)

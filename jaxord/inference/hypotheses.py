@@ -2,20 +2,21 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import as_list, nearest
+from jaxord.data.source import as_list, listed, nearest
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import std_errors
+from jaxord.estimation.estimability import NOT_ESTIMABLE, estimable
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.inference.coefficients import exponentiated, wald_table
-from jaxord.inference.percentiles import bootstrap_interval
-from jaxord.inference.results import test_table
-from jaxord.inference.wald import linear_test, selector
+from jaxord.inference.calibration.sparse import calibrated, null_fit
+from jaxord.inference.coefficients import exponentiated, linear_table
+from jaxord.inference.results import noted, test_table
+from jaxord.inference.wald import independent_rows, linear_test, selector
 
 
 def wald_test(fit: Fitted, hypothesis: str | Sequence[str]) -> pd.DataFrame:
@@ -28,7 +29,7 @@ def wald_test(fit: Fitted, hypothesis: str | Sequence[str]) -> pd.DataFrame:
     """
     found = fit.estimate
     text = ", ".join(as_list(hypothesis))
-    forms = linear_forms(text, found.model.layout.labels)
+    forms = _free_forms(found, text)
     if forms[:, :-1][:, found.diverging != 0].any():
         raise DataError(
             f"{text!r} involves a parameter at infinity, which has no Wald test. Use jo.lr_test."
@@ -36,7 +37,34 @@ def wald_test(fit: Fitted, hypothesis: str | Sequence[str]) -> pd.DataFrame:
     lengths = np.linalg.norm(forms[:, :-1], axis=1, keepdims=True)
     if np.linalg.matrix_rank(forms / lengths) > np.linalg.matrix_rank(forms[:, :-1] / lengths):
         raise DataError(f"The hypotheses {text!r} contradict each other.")
-    return test_table({text: linear_test(found, forms[:, :-1], -forms[:, -1])})
+    if not estimable(found.model, forms[:, :-1]).all():
+        raise DataError(f"{text!r} {NOT_ESTIMABLE}.")
+    return _wald_table(found, {text: forms})
+
+
+def _free_forms(fit: Estimate, text: str) -> np.ndarray:
+    layout = fit.model.layout
+    forms = linear_forms(text, layout.labels)
+    moved, terms = forms[:, :-1] @ layout.report, np.abs(forms[:, :-1]) @ abs(layout.report)
+    if (np.abs(moved) <= 1e-10 * terms).all(1).any():
+        raise DataError(
+            f"{text!r} has a part that cannot vary: the thresholds' structure fixes it."
+        )
+    return forms
+
+
+def _wald_table(fit: Estimate, hypotheses: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """A Wald test for each set of forms, whose last column is the constant."""
+    tests = {}
+    for name, forms in hypotheses.items():
+        forms = forms[independent_rows(forms[:, :-1] @ fit.model.layout.report)]
+        rows, target = forms[:, :-1], -forms[:, -1]
+        tests[name] = linear_test(fit, rows, target)
+        if len(rows) > 1:  # a single one agrees with its interval
+            tests[name] = calibrated(tests[name], fit, rows, null_fit(fit, rows, target))
+    untested = [name for name, test in tests.items() if np.isnan(test.p_value)]
+    note = f"{listed(untested)} has no Wald test: some estimate in it has no standard error."
+    return test_table(tests, [note] if untested else [])
 
 
 def contrast(
@@ -55,23 +83,22 @@ def contrast(
     """
     found = fit.estimate
     texts = as_list(combination)
-    forms = np.concatenate([linear_forms(text, found.model.layout.labels) for text in texts])
+    forms = np.concatenate([_free_forms(found, text) for text in texts])
     if len(forms) != len(texts):
         raise DataError("Give several combinations as a list, one in each item.")
     rows = forms[:, :-1]
-    known = ~forms[:, :-1][:, found.diverging != 0].any(1)
+    finite, possible = ~rows[:, found.diverging != 0].any(1), estimable(found.model, rows)
+    known = finite & possible
     values = np.where(known, rows @ found.params + forms[:, -1], np.nan)
-    df = found.df_of(rows)
-    table = wald_table(
-        values, np.where(known, std_errors(found.covariance, rows), np.nan), df, conf_level
-    )
-    if found.draws:
-        draws = found.draws.params @ rows.T + forms[:, -1]
-        table[["conf_low", "conf_high"]] = bootstrap_interval(
-            found, values, draws, rows, conf_level, "percentile"
-        )
+    errors = np.where(known, std_errors(found.covariance, rows), np.nan)
+    interval = "percentile" if found.draws else "wald"
+    table = linear_table(found, values, errors, rows, conf_level, interval, known)
     table.index = pd.Index(texts)
-    return exponentiated(found, table, pd.Series(True, table.index)) if exponentiate else table
+    notes = [f"{text!r} involves a parameter at infinity." for text in table.index[~finite]]
+    notes += [f"{text!r} {NOT_ESTIMABLE}." for text in table.index[~possible]]
+    return noted(
+        exponentiated(found, table, pd.Series(True, table.index)) if exponentiate else table, notes
+    )
 
 
 def merge_tests(fit: Fitted) -> pd.DataFrame:
@@ -89,9 +116,8 @@ def merge_tests(fit: Fitted) -> pd.DataFrame:
     reference = found.model.spec.reference
     slopes[reference] = np.zeros_like(slopes[reference - 1])
     pairs = combinations(zip(levels, slopes, strict=True), 2)
-    return test_table(
-        {f"{a} & {b}": linear_test(found, one - other) for (a, one), (b, other) in pairs}
-    )
+    gaps = {f"{a} & {b}": one - other for (a, one), (b, other) in pairs}
+    return _wald_table(found, {name: np.pad(gap, [(0, 0), (0, 1)]) for name, gap in gaps.items()})
 
 
 def linear_forms(text: str, labels: Sequence[str]) -> np.ndarray:

@@ -58,6 +58,8 @@ def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
             results = (UNTESTED,) * 3
             notes.append(f"Without {level!r}: {error}")
         tests |= {(name, level): test for name, test in zip(TESTS, results, strict=True)}
+    if halves is None and problem.sampling is None:
+        notes.append("There is no small_hsiao test: a half of the sample has no finite fit.")
     table = test_table(
         {key: tests[key] for key in sorted(tests, key=lambda key: TESTS.index(key[0]))}, notes
     )
@@ -66,6 +68,8 @@ def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
 
 
 def _finite(problem: Problem) -> Estimate:
+    if not problem.model.spec.choice and not problem.shares.all():
+        raise ConvergenceError("a level has no rows, so there is no test.")
     found = estimate(replace(problem, sampling=None))
     if found.diverging.any():
         raise ConvergenceError("some estimates are infinite, so there is no test.")

@@ -1,55 +1,100 @@
-"""Average probabilities under scenarios, within groups, with the pieces of their intervals."""
+"""Average probabilities under scenarios, within groups."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from jaxord import progress
 from jaxord.data.source import as_list, listed, nearest
 from jaxord.data.values import distinct, position_of
 from jaxord.errors import DataError
-from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimate import Estimate
 from jaxord.inference.averaging import Averager, Scenario, Totals
 from jaxord.inference.choice_averaging import CaseAverager
-from jaxord.inference.distributions import critical_value, two_sided_p
-from jaxord.inference.percentiles import bootstrap_interval
 from jaxord.inference.row_averaging import RowAverager
 
 MOST_CELLS = 20_000
+_NO_CHANCE = 1e-6
+_VALUES_KEPT = 1 << 25
+
+Deviations = Callable[[], np.ndarray]
+"""Rows or cases × k: how far each one's own predictors pull the means."""
 
 
 @dataclass(frozen=True)
 class Margin:
-    """Functions of the parameters: `values` is (1 + draws) × k, and `jacobian` k × reported."""
+    """Functions of the parameters: `values` is (1 + other_params) × k, and `jacobian` k × reported.
+
+    They are sums of `terms`, each with its Jacobian and that of the log of its standard error.
+    Those `at_edge` rest on a probability of exactly 0 or 1.
+    """
 
     values: np.ndarray
     jacobian: np.ndarray
+    at_edge: np.ndarray
+    terms: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
+    deviations: Deviations | None = None
 
     def __sub__(self, other: "Margin") -> "Margin":
-        return Margin(self.values - other.values, self.jacobian - other.jacobian)
+        one = np.ones(len(self.jacobian))
+        gaps = self.values - other.values
+        # Means that are equal by construction differ only by rounding, which is not to be tested.
+        gaps[np.abs(gaps) < 1e-13 * np.abs(self.values)] = 0
+        difference = self._combined(other, gaps, one, -one)
+        return replace(difference, terms=(*self.terms, *((-a, b) for a, b in other.terms)))
 
     def __truediv__(self, other: "Margin") -> "Margin":
-        ratio = self.values / other.values
-        return Margin(
-            ratio, (self.jacobian - ratio[0, :, None] * other.jacobian) / other.values[0, :, None]
-        )
+        with np.errstate(all="ignore"):
+            ratio, inverse = self.values / other.values, 1 / other.values[0]
+            return self._combined(other, ratio, inverse, -ratio[0] * inverse)
 
-    def cumulative(self) -> "Margin":
-        return Margin(self.values.cumsum(1)[:, :-1], self.jacobian.cumsum(0)[:-1])
+    def __mul__(self, factor: float) -> "Margin":
+        scale = np.full(len(self.jacobian), factor)
+        return self._combined(self, self.values * factor, scale, 0 * scale)
+
+    def _combined(
+        self, other: "Margin", values: np.ndarray, a: np.ndarray, b: np.ndarray
+    ) -> "Margin":
+        """A function of both, with the derivatives `a` and `b`."""
+        mine, theirs = self.deviations, other.deviations
+
+        def deviations() -> np.ndarray:
+            assert mine is not None
+            assert theirs is not None
+            return np.asarray(a * mine() + b * theirs())
+
+        jacobian = a[:, None] * self.jacobian + b[:, None] * other.jacobian
+        at_edge = self.at_edge | other.at_edge
+        return Margin(values, jacobian, at_edge, (), deviations if mine and theirs else None)
+
+    def cumulative(self, fit: Estimate) -> "Margin":
+        own = self.deviations
+        deviations = own and (lambda: own().cumsum(1)[:, :-1])
+        margin = probability(fit, self.values.cumsum(1)[:, :-1], self.jacobian.cumsum(0)[:-1])
+        return replace(margin, deviations=deviations)
+
+
+def probability(fit: Estimate, values: np.ndarray, jacobian: np.ndarray) -> Margin:
+    """A probability's standard error grows as p(1 − p) does."""
+    p = values[0]
+    variance = np.maximum(p * (1 - p), 1e-300)
+    can_reach_edge = fit.diverging.any() or fit.model.may_cross
+    at_edge = (variance < _NO_CHANCE) & can_reach_edge & (p > -_NO_CHANCE)
+    with np.errstate(all="ignore"):
+        growth = jacobian * ((1 - 2 * p) / variance)[:, None]
+    return Margin(values, jacobian, at_edge, ((jacobian, growth),))
 
 
 def mean_of(found: Estimate, totals: Totals) -> Margin:
+    """Of probabilities. For slopes, `average` puts the terms right."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        return Margin(
-            totals.values / totals.weight,
-            totals.jacobian @ found.model.layout.expand / totals.weight,
-        )
+        jacobian = totals.jacobian @ found.model.layout.expand / totals.weight
+        return probability(found, totals.values / totals.weight, jacobian)
 
 
 def grid(found: Estimate, at: Mapping[str, Any] | None) -> list[dict[str, Any]]:
@@ -115,26 +160,27 @@ def subgroups(
 
 def averagers(
     found: Estimate, purpose: str, group: np.ndarray | None, draws: bool
-) -> Iterator[tuple[int, Averager]]:
-    """Each group's rows, a piece of the data at a time."""
+) -> Iterator[tuple[int, Any, Averager]]:
+    """Each group's rows, a piece of the data at a time, with their positions among all rows."""
     found.require_few_levels(purpose)
     problem = found.rows(purpose).problem
     sample = problem.sample
     if found.model.spec.choice:
         yield from CaseAverager.by_group(found, group, draws)
     elif group is None and sample.positions is None:
-        yield 0, RowAverager(found, sample.frame, sample.weights, draws, problem.matrices.whole)
+        whole = problem.matrices.whole
+        yield 0, slice(None), RowAverager(found, sample.frame, sample.weights, draws, whole)
     else:
         for start, frame in sample.pieces():
-            weights = sample.weights[start : start + len(frame)]
+            here = slice(start, start + len(frame))
+            weights = sample.weights[here]
             if group is None:
-                yield 0, RowAverager(found, frame, weights, draws)
+                yield 0, here, RowAverager(found, frame, weights, draws)
                 continue
-            for k, rows in (
-                pd.Series(weights).groupby(group[start : start + len(frame)]).indices.items()
-            ):
+            for k, rows in pd.Series(weights).groupby(group[here]).indices.items():
                 if k >= 0:
-                    yield int(k), RowAverager(found, frame.iloc[rows], weights[rows], draws)
+                    averager = RowAverager(found, frame.iloc[rows], weights[rows], draws)
+                    yield int(k), start + rows, averager
 
 
 def average(
@@ -144,72 +190,54 @@ def average(
     groups: int,
     group: np.ndarray | None,
     draws: bool,
+    sampled: bool,
 ) -> list[list[Margin]]:
-    """For each group and scenario, the mean probability of each level, or its mean slope."""
-    levels = len(found.model.levels)
-    rows = 1 + (len(found.draws.params) if draws and found.draws else 0)
+    """For each group and scenario, the mean probability of each level, or its mean slope.
+
+    If the predictors count as `sampled`, each margin can also give its `deviations`.
+    """
+    levels, problem = len(found.model.levels), found.rows(purpose).problem
+    needed = list(dict.fromkeys([*scenarios, *(Scenario(s.at) for s in scenarios if s.is_slope)]))
+    rows = 1 + len(found.other_params(draws))
     nothing = Totals(
         np.zeros((rows, levels)), np.zeros((levels, len(found.model.layout.fixed))), np.zeros(1)
     )
-    totals = [[nothing] * len(scenarios) for _ in range(groups)]
-    problem = found.rows(purpose).problem
-    with progress.task(
-        purpose.capitalize(),
-        None if problem.sample.positions is not None else groups * len(scenarios),
-    ) as advance:
-        for k, averager in averagers(found, purpose, group, draws):
-            for position, scenario in enumerate(scenarios):
-                totals[k][position] += averager.totals(scenario)
+    totals = [[nothing] * len(needed) for _ in range(groups)]
+    resident, kept = problem.sample.positions is None, []
+    with progress.task(purpose.capitalize(), groups * len(needed) if resident else None) as advance:
+        for k, positions, averager in averagers(found, purpose, group, draws):
+            kept += [(k, positions, averager)] if resident and sampled else []
+            for place, scenario in enumerate(needed):
+                totals[k][place] += averager.totals(scenario)
                 advance(1)
     summed = problem.total(
         [[(one.values, one.jacobian, one.weight) for one in row] for row in totals]
     )
-    return [[mean_of(found, Totals(*parts)) for parts in row] for row in summed]
 
+    @lru_cache(max(2, _VALUES_KEPT // (levels * len(problem.sample.y))))
+    def deviations(k: int, scenario: Scenario) -> np.ndarray:
+        values, _, weight = summed[k][needed.index(scenario)]
+        pulls = np.zeros((len(problem.sample.y), levels))
+        for other, positions, averager in kept or averagers(found, purpose, group, False):
+            if other == k and weight.all():
+                averager.by_unit = True
+                own = averager.totals(scenario)
+                pulls[positions] = (own.values - own.weight * values[0] / weight) / weight
+        return pulls
 
-def margin_table(
-    found: Estimate,
-    keys: Sequence[dict[str, Any]],
-    margins: Sequence[Margin],
-    scale: str,
-    conf_level: float,
-    interval: str,
-) -> pd.DataFrame:
-    """A row for each key. Wald intervals are symmetric on `scale`: "logit", "log" or "identity"."""
-    values = np.hstack([m.values for m in margins])
-    jacobian = np.vstack([m.jacobian for m in margins])
-    estimate, errors = values[0], std_errors(found.covariance, jacobian)
-    df = found.df
-    reach = critical_value(conf_level, df) * errors * np.array([[-1], [1]])
-    with np.errstate(all="ignore"):
-        if interval != "wald":
-            bounds = bootstrap_interval(
-                found, estimate, values[1:], jacobian, conf_level, interval
-            ).T
-        elif scale == "logit":
-            inner = np.clip(estimate, 1e-300, 1 - 1e-16)
-            bounds = special.expit(special.logit(inner) + reach / (inner * (1 - inner)))
-        else:
-            bounds = estimate * np.exp(reach / estimate) if scale == "log" else estimate + reach
-        statistic = np.log(estimate) * estimate / errors if scale == "log" else estimate / errors
-    tests = (
-        {} if scale == "logit" else {"statistic": statistic, "p_value": two_sided_p(statistic, df)}
-    )
-    names = pd.DataFrame(keys)
-    numbers = pd.DataFrame(
+    def margin(k: int, means: dict[Scenario, Margin], scenario: Scenario) -> Margin:
+        mean = means[scenario]
+        if scenario.is_slope:  # it scales with the probability that it is the slope of
+            level = means[Scenario(scenario.at)]
+            terms = ((mean.jacobian, level.terms[0][1]),)
+            mean = replace(mean, at_edge=level.at_edge, terms=terms)
+        return replace(mean, deviations=partial(deviations, k, scenario) if sampled else None)
+
+    means = [
         {
-            "estimate": estimate,
-            "std_error": errors,
-            **tests,
-            "conf_low": bounds[0],
-            "conf_high": bounds[1],
+            scenario: mean_of(found, Totals(*parts))
+            for scenario, parts in zip(needed, row, strict=True)
         }
-    )
-    return pd.concat([names, numbers], axis=1)
-
-
-def interval_kind(found: Estimate, interval: str | None) -> str:
-    interval = interval or ("percentile" if found.draws else "wald")
-    if interval not in ("wald", "percentile", "bca"):
-        raise DataError(f'interval must be "wald", "percentile" or "bca"; got {interval!r}.')
-    return interval
+        for row in summed
+    ]
+    return [[margin(k, own, scenario) for scenario in scenarios] for k, own in enumerate(means)]

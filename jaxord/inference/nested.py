@@ -1,4 +1,4 @@
-"""Compare models: likelihood-ratio tests, a test for each term, and a table of AIC and BIC."""
+"""Compare models: likelihood-ratio tests, and a table of AIC and BIC."""
 
 from collections.abc import Sequence
 from math import comb
@@ -6,16 +6,15 @@ from math import comb
 import numpy as np
 import pandas as pd
 
-from jaxord.data.coding import CONSTANT, Coding
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import of
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.estimation.refits import hold
+from jaxord.inference.calibration.sparse import calibrated, for_few_groups, null_fit
 from jaxord.inference.distributions import chi2_p
-from jaxord.inference.nesting import constraints_within, require_same_rows
+from jaxord.inference.nesting import constraints_within, require_same_errors, require_same_rows
 from jaxord.inference.results import UNTESTED, Test, chi2_test, noted, test_table
 from jaxord.inference.statistics import likelihood_statistics
-from jaxord.inference.wald import independent_rows, linear_test, rao_scott, selector
+from jaxord.inference.wald import rao_scott
 
 
 def ratio_test(
@@ -25,16 +24,47 @@ def ratio_test(
 
     With a design, clusters or robust errors it has the Rao-Scott correction.
     """
+    if np.isnan(loglik) or not len(rows):
+        return UNTESTED
     statistic = max(2 * ((large.loglik if large_loglik is None else large_loglik) - loglik), 0)
-    if np.isnan(loglik):
-        return UNTESTED
-    sampled = large.optimum.problem.sampling if large.optimum else "information" not in large.errors
-    if not sampled:
-        return chi2_test(statistic, len(rows))
-    if rows[:, large.diverging != 0].any():
-        return UNTESTED
-    naive = large.rows("The design-based likelihood ratio").naive
-    return rao_scott(statistic, of(large.covariance, rows), of(naive, rows), large.df)
+    if not large.is_sampled:
+        return for_few_groups(chi2_test(statistic, len(rows)), large, rows)
+    infinite = (large.diverging != 0) | (large.draws.unbounded if large.draws else False)
+    if rows[:, infinite].any():
+        return Test(np.nan, len(rows), np.nan)
+    naive = large.naive or large.rows("The design-based likelihood ratio").naive
+    correction = large.corrector.joint(rows) if large.corrector else None
+    return rao_scott(statistic, of(large.covariance, rows), of(naive, rows), large.df, correction)
+
+
+def at_boundary(test: Test, edges: int) -> Test:
+    """For so many variances that are zero under the null (Self and Liang 1987, JASA 82)."""
+    if not edges or test.method:
+        return test
+    inner = test.df - edges
+    tails = [
+        chi2_p(test.statistic, inner + k) if inner + k else float(test.statistic < 1e-6)
+        for k in range(edges + 1)
+    ]
+    p_value = sum(comb(edges, k) * tail for k, tail in enumerate(tails)) / 2**edges
+    return test._replace(p_value=float(p_value), method="boundary mixture of χ²")
+
+
+def edges_among(fit: Estimate, rows: np.ndarray) -> int:
+    """How many variances `rows` put at zero. With correlations the plain χ² is the safe bound."""
+    choice = fit.model.spec.choice
+    if choice and choice.correlated:
+        return 0
+    return int(rows[:, fit.model.standard_deviations()].any(0).sum())
+
+
+def nested_test(small: Estimate, large: Estimate) -> Test:
+    rows = constraints_within(small, large)
+    test = at_boundary(ratio_test(large, small.loglik, rows), edges_among(large, rows))
+    # Fixed scores are evenly spaced, as they are at the start, and all else is fixed at zero.
+    target, scores = np.zeros(len(large.params)), large.model.layout.where(kind="score")
+    target[scores] = np.linspace(0, 1, len(scores) + 2)[1:-1]
+    return calibrated(test, large, rows, null_fit(large, rows, rows @ target), ratio=True)
 
 
 def lr_test(a: Fitted, b: Fitted) -> pd.DataFrame:
@@ -49,89 +79,8 @@ def lr_test(a: Fitted, b: Fitted) -> pd.DataFrame:
         if np.isnan(found.loglik):
             raise found.refuse("lr_test", "a pooled fit has no likelihood. Use jo.wald_test.")
     require_same_rows([small, large], "lr_test")
-    rows = constraints_within(small, large)
-    test = ratio_test(large, small.loglik, rows)
-    spreads = [
-        k
-        for k, p in enumerate(large.model.layout.parameters)
-        if p.term.startswith("sd(") and p.label not in small.model.layout.labels
-    ]
-    if spreads and not test.method:
-        edges, inner = len(spreads), len(rows) - len(spreads)
-        tails = [
-            chi2_p(test.statistic, inner + k) if inner + k else float(test.statistic < 1e-6)
-            for k in range(edges + 1)
-        ]
-        p_value = sum(comb(edges, k) * tail for k, tail in enumerate(tails)) / 2**edges
-        test = test._replace(p_value=float(p_value), method="boundary mixture of χ²")
-    return test_table({"likelihood_ratio": test})
-
-
-def term_tests(fit: Fitted, test: str | None = None) -> pd.DataFrame:
-    """One test for each term, over all the equations that it enters.
-
-    Marginality is respected: a term is tested in the model without the interactions that contain
-    it (type II tests).
-
-    Args:
-        fit: Any fit.
-        test: `"likelihood_ratio"` or `"wald"`. The default is the first, where the fit has one.
-    """
-    found = fit.estimate
-    has_likelihood = found.optimum is not None and not found.model.spec.firth
-    test = test or ("likelihood_ratio" if has_likelihood else "wald")
-    if test not in ("likelihood_ratio", "wald"):
-        raise DataError(f'test must be "likelihood_ratio" or "wald"; got {test!r}.')
-    if not (above := _containing_terms(found.model.coding)):
-        raise found.refuse("term_tests", "it has no terms.")
-    rows = {term: _zeros(found, [term]) for term in above}
-    rows |= {t: _given(found, rows[t], _zeros(found, above[t])) for t in above if above[t]}
-    if test == "wald":
-        return test_table({term: linear_test(found, rows[term]) for term in above})
-    found.require_plain_likelihood('term_tests(test="likelihood_ratio")')
-    pairs = {term: ((term, *others), others) for term, others in above.items()}
-    dropped = list(dict.fromkeys(terms for pair in pairs.values() for terms in pair if terms))
-    constraints = [_zeros(found, terms) for terms in dropped]
-    held = hold(found, "term_tests", [(one, np.zeros(len(one))) for one in constraints])
-    loglik = {(): found.loglik, **dict(zip(dropped, held.value, strict=True))}
-    tests = {
-        term: ratio_test(found, loglik[without], rows[term], loglik[with_it])
-        for term, (without, with_it) in pairs.items()
-    }
-    return test_table(tests)
-
-
-def _containing_terms(coding: Coding) -> dict[str, tuple[str, ...]]:
-    """Each term of any formula, with the interactions that contain it."""
-    factors = {
-        coding.columns[k].term: {factor.expression.label for factor in coding.factors_of(k)}
-        for columns in coding.formulas.values()
-        for k in columns
-        if coding.columns[k].term != CONSTANT.term
-    }
-    return {term: tuple(t for t in factors if factors[term] < factors[t]) for term in factors}
-
-
-def _zeros(found: Estimate, terms: Sequence[str]) -> np.ndarray:
-    """The independent constraints that take these terms out of every equation."""
-    layout = found.model.layout
-    positions = np.concatenate([layout.where(variable=term) for term in terms])
-    rows = selector(positions, len(found.params))
-    return np.asarray(rows[independent_rows(rows @ layout.report)])
-
-
-def _given(found: Estimate, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The part of `rows` that is uncorrelated with `others`: the same, once those are zero."""
-    covariance = of(
-        found.optimum.naive if found.optimum else found.covariance, np.vstack([rows, others])
-    )
-    count = len(rows)
-    unit = 1 / np.sqrt(np.diag(covariance)[count:] + 1e-300)
-    weights = np.linalg.lstsq(
-        covariance[count:, count:] * np.outer(unit, unit),
-        covariance[count:, :count] * unit[:, None],
-    )[0]
-    return np.asarray(rows - (weights.T * unit) @ others)
+    require_same_errors(small, large)
+    return test_table({"likelihood_ratio": nested_test(small, large)})
 
 
 def compare(*fits: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -145,9 +94,13 @@ def compare(*fits: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
     require_same_rows(found, "compare")
     if any(np.isnan(one.loglik) for one in found):
         raise DataError("compare is not available for a pooled fit, which has no likelihood.")
+    for one in found:
+        if one.crossed:
+            one.require_plain_likelihood("compare")
     columns = ["n_params", "loglik", "aic", "bic"]
     table = pd.DataFrame(
-        [likelihood_statistics(one) for one in found], pd.Index(model_names(found, names))
+        [likelihood_statistics(one, tested=False) for one in found],
+        pd.Index(model_names(found, names)),
     )[columns]
     table = table.assign(
         delta_aic=table.aic - table.aic.min(), delta_bic=table.bic - table.bic.min()

@@ -1,6 +1,5 @@
 """Whether one model is a special case of another, and under which constraints."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from jaxord.families.choice import ChoiceSpec
 from jaxord.inference.wald import independent_rows, selector
 
 _LOG_ODDS = ("multinomial", "adjacent_category", "stereotype")
-_GLIMPSE_ROWS = 50_000
+_GLIMPSE_ROWS, _NAME_CHECK_ROWS = 50_000, 1000
 
 
 def require_same_rows(fits: list[Estimate], purpose: str) -> None:
@@ -35,6 +34,27 @@ def require_same_rows(fits: list[Estimate], purpose: str) -> None:
             raise DataError(f"{purpose} needs fits of the same outcome with the same levels.")
 
 
+def require_same_errors(small: Estimate, large: Estimate) -> None:
+    """The test follows the larger fit's errors, so the smaller's must not ask for more."""
+    if small.is_sampled and not large.is_sampled:
+        raise DataError(
+            f"lr_test needs fits with the same kind of standard errors; these are {small.errors} "
+            f"and {large.errors}."
+        )
+
+
+def _same_groups(a: Estimate, b: Estimate) -> bool:
+    """Whether two random intercepts are for the same groups, so far as that can be known."""
+    if not (a.optimum and b.optimum):
+        return bool(
+            a.recorded.get("n_groups") == b.recorded.get("n_groups") or a.optimum or b.optimum
+        )
+    one, other = a.problem.unit_of, b.problem.unit_of
+    assert one is not None
+    assert other is not None
+    return len(np.unique(np.c_[one, other], axis=0)) == one.max() + 1 == other.max() + 1
+
+
 def _same_outcome(a: Estimate, b: Estimate) -> bool:
     if sorted(a.census.counts) != sorted(b.census.counts):
         return False
@@ -49,7 +69,14 @@ def _same_outcome(a: Estimate, b: Estimate) -> bool:
 def constraints_within(small: Estimate, large: Estimate) -> np.ndarray:
     """Rows L such that fixing L @ params turns `large` into `small`."""
     rows = None
-    if small.model.layout.size < large.model.layout.size and _offset(small) == _offset(large):
+    grouped_alike = not (small.model.spec.points and large.model.spec.points) or _same_groups(
+        small, large
+    )
+    if (
+        small.model.layout.size < large.model.layout.size
+        and _same_offset(small, large)
+        and grouped_alike
+    ):
         rows = _by_label(small, large)
         rows = _by_span(small, large) if rows is None else rows
     if rows is None:
@@ -62,9 +89,34 @@ def constraints_within(small: Estimate, large: Estimate) -> np.ndarray:
     return rows
 
 
-def _offset(found: Estimate) -> str | None:
-    coding = found.model.coding
-    return None if coding.offset is None else coding.columns[coding.offset].name
+def _same_offset(small: Estimate, large: Estimate) -> bool:
+    a, b = small.model.coding, large.model.coding
+    if a.offset is None or b.offset is None:
+        return a.offset is b.offset
+    return a.columns[a.offset].name == b.columns[b.offset].name
+
+
+def _same_columns(small: Estimate, large: Estimate) -> bool:
+    """Whether columns of the same name hold the same numbers, as a label alone cannot show."""
+    if not (small.optimum and large.optimum):
+        return True
+    names = {
+        column.name: k
+        for k, column in enumerate(large.model.coding.columns)
+        if column.level is None
+    }
+    own = [
+        k
+        for k, column in enumerate(small.model.coding.columns)
+        if column.name in names and column.level is None
+    ]
+    few = _columns(small, _NAME_CHECK_ROWS)[:, own]
+    many = _columns(large, _NAME_CHECK_ROWS)[
+        :, [names[small.model.coding.columns[k].name] for k in own]
+    ]
+    if few.shape != many.shape:
+        return True
+    return bool((np.ptp(few - many, axis=0) <= 1e-9 * np.ptp(few, axis=0)).all())
 
 
 def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
@@ -86,8 +138,16 @@ def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
         if not _extends(a.choice, b.choice):
             return None
         if b.choice.correlated and not a.choice.correlated:
-            labels = {re.sub(r"^sd\((.*)\)$", r"chol(\1, \1)", label) for label in labels}
+            own = dict(zip(b.choice.random, large.model.standard_deviations(), strict=True))
+            diagonal = {
+                large.model.layout.labels[k]
+                for one, k in own.items()
+                if one.name in {r.name for r in a.choice.random}
+            }
+            labels = {p.label for p in small.model.layout.parameters if p.kind != "sd"} | diagonal
     if small.model.levels != large.model.levels or not labels <= set(large.model.layout.labels):
+        return None
+    if not _same_columns(small, large):
         return None
     extra = np.flatnonzero([label not in labels for label in large.model.layout.labels])
     rows = selector(extra, len(large.params))
@@ -144,9 +204,9 @@ def _on_rows(columns: np.ndarray, tables: dict[str, np.ndarray]) -> np.ndarray:
     return moved.reshape(-1, moved.shape[-1])
 
 
-def _columns(found: Estimate) -> np.ndarray:
+def _columns(found: Estimate, most: int = _GLIMPSE_ROWS) -> np.ndarray:
     sample = found.rows("lr_test of models with different columns").problem.sample
-    frame, coding = sample.glimpse(_GLIMPSE_ROWS)[0], found.model.coding
+    frame, coding = sample.glimpse(most)[0], found.model.coding
     values = coding.values(frame)
     columns = [coding.column(values, k) for k in range(1, len(coding.columns))]
     return np.column_stack([np.ones(len(frame)), *columns])

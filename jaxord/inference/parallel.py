@@ -6,28 +6,30 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
+from jaxord.data.source import listed
 from jaxord.engine.information import Dense, Evaluation
 from jaxord.engine.newton import maximise
 from jaxord.engine.objectives import constrained
-from jaxord.errors import ConvergenceError
+from jaxord.errors import ConvergenceError, warn
 from jaxord.estimation.covariance import Known, carried, inverse
+from jaxord.estimation.crossing import crosses
 from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.refits import refit
-from jaxord.estimation.starts import carried_over
 from jaxord.families.catalogue import WITH_CUTPOINTS
 from jaxord.inference import brant
+from jaxord.inference.calibration.score_test import NullFit
+from jaxord.inference.calibration.sparse import calibrated, null_fit
 from jaxord.inference.cutpoints import Cutpoints, fit_cutpoints
-from jaxord.inference.departures import (
-    Unconstrained,
-    departures,
-    equal_slopes,
-    equality_test,
-    freed,
-    parallel_terms,
-    testable_terms,
-)
+from jaxord.inference.departures import Departures
 from jaxord.inference.nested import ratio_test
-from jaxord.inference.results import UNTESTED, Test, chi2_test, test_table
+from jaxord.inference.results import UNTESTED, WILLIAMS, Test, chi2_test, test_table
+from jaxord.inference.unconstrained import (
+    Unconstrained,
+    equal_slopes,
+    freed,
+    null_in,
+    parallel_terms,
+)
 from jaxord.inference.wald import linear_test, wald
 
 _PURPOSE = "parallel_tests"
@@ -52,51 +54,79 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
     found.require_plain_likelihood(_PURPOSE)
     found.require_few_levels(_PURPOSE)
     terms = parallel_terms(found, _PURPOSE)
-    everything = tuple(found.model.coding.terms())
+    found.rows(_PURPOSE)
     if by_term:
-        return departures(
-            found, _unconstrained(refit(found, _PURPOSE, nonparallel=everything)), terms
-        )
-    tests = {"score": _score_test(found, terms)}
-    notes: list[str] = []
+        departures = Departures(found, _unconstrained(_all_free(found)), terms)
+        for note in departures.notes:
+            warn(note)
+        return departures.table()
+    null = null_in(found, freed(found.model))
+    rows = equal_slopes(null.problem.model, terms)
+
+    def holding_size(test: Test, ratio: bool = False) -> Test:
+        return calibrated(test, found, rows, lambda: null, larger=null.problem.model, ratio=ratio)
+
+    tests = {"score": holding_size(_score_test(found, null, rows))}
     try:
-        whole = refit(found, _PURPOSE, nonparallel=everything)
-        testable, notes = testable_terms(_unconstrained(whole), terms)
-        tests["wald"] = linear_test(whole, equal_slopes(whole.model, testable))
-        tests["likelihood_ratio"] = ratio_test(
-            whole, found.loglik, equal_slopes(whole.model, terms)
-        )
+        whole = _all_free(found)
+        departures = Departures(found, _unconstrained(whole), terms)
+        tests["wald"], notes = departures.test(departures.testable), departures.notes
+        tests["likelihood_ratio"] = holding_size(ratio_test(whole, found.loglik, rows), ratio=True)
     except ConvergenceError as error:
         tests |= {"wald": UNTESTED, "likelihood_ratio": UNTESTED}
-        notes.append(f"wald and likelihood_ratio need the model with every slope free. {error}")
-    if not brant.has_brant_test(spec):
-        return test_table(tests, notes)
-    fits = fit_cutpoints(found, _PURPOSE)
-    binary = brant.unconstrained(found, fits)
-    testable, lost = testable_terms(binary, terms)
-    tests = {"brant": equality_test(binary, equal_slopes(binary.model, testable)), **tests}
-    tests |= {"wolfe_gould": UNTESTED, "multinomial": UNTESTED}
+        notes = [f"wald and likelihood_ratio need the model with every slope free. {error}"]
+    if tests["score"].method == WILLIAMS:  # the observed information is too erratic to be mended
+        tests["score"] = tests["score"]._replace(p_value=np.nan, method="")
+    if brant.has_brant_test(spec):
+        fits = fit_cutpoints(found, _PURPOSE)
+        binary = Departures(found, brant.unconstrained(found, fits), terms)
+        older, reasons = _older_tests(found, fits, len(rows))
+        tests = {"brant": binary.test(binary.testable), **tests}
+        tests |= {name: holding_size(test) for name, test in older.items()}
+        notes = [*binary.notes, *notes, *reasons]
+    if lost := [name for name, test in tests.items() if test.df > 0 and np.isnan(test.p_value)]:
+        notes.append(f"{listed(lost)} has no test: the data are too sparse for its covariance.")
+    return test_table(tests, list(dict.fromkeys(notes)))
+
+
+def slope_departures(fit: Estimate, alpha: float, tolerance: float) -> Departures:
+    """The evidence on each parallel term: from Brant's fits if it has them, or else Wald's."""
+    terms = parallel_terms(fit, _PURPOSE)
+    if brant.has_brant_test(fit.model.spec):
+        free = brant.unconstrained(fit, fit_cutpoints(fit, _PURPOSE))
+    else:
+        free = _unconstrained(_all_free(fit))
+    return Departures(fit, free, terms, alpha, tolerance)
+
+
+def _all_free(fit: Estimate) -> Estimate:
+    return refit(fit, _PURPOSE, nonparallel=tuple(fit.model.coding.terms()))
+
+
+def _older_tests(fit: Estimate, fits: Cutpoints, df: int) -> tuple[dict[str, Test], list[str]]:
+    """Wolfe and Gould's test and the comparison with the multinomial, or why there are none."""
+    tests, spec = {"wolfe_gould": UNTESTED, "multinomial": UNTESTED}, fit.model.spec
     if fits.problem.sampling is not None:
-        notes.append("wolfe_gould and multinomial have no design-based, cluster or robust form.")
-    elif spec.nonparallel or spec.thresholds != "flexible":
-        notes.append(
+        return tests, ["wolfe_gould and multinomial have no design-based, cluster or robust form."]
+    if spec.nonparallel or spec.thresholds != "flexible":
+        return tests, [
             "wolfe_gould and multinomial apply to parallel slopes with flexible thresholds."
+        ]
+    notes = []
+    if np.isnan(statistic := _wolfe_gould(fit, fits)):
+        notes.append(
+            "wolfe_gould is undefined: the binary fits give some row a negative probability."
         )
     else:
-        df = found.model.layout.where(kind="coefficient").size * (len(found.model.levels) - 2)
-        tests["wolfe_gould"] = chi2_test(_wolfe_gould(found, fits), df)
-        if np.isnan(tests["wolfe_gould"].statistic):
-            notes.append(
-                "wolfe_gould is undefined: the binary fits give some row a negative probability."
-            )
-        if found.model.coding.offset is None:
-            tests["multinomial"] = chi2_test(
-                2 * (refit(found, _PURPOSE, name="multinomial").loglik - found.loglik), df
-            )
-            notes.append("multinomial is approximate: the two models are not nested.")
-        else:
-            notes.append("multinomial is not available with an offset.")
-    return test_table(tests, list(dict.fromkeys(lost + notes)))
+        tests["wolfe_gould"] = chi2_test(statistic, df)
+    if fit.model.coding.offset is not None:
+        return tests, [*notes, "multinomial is not available with an offset."]
+    try:
+        gain = refit(fit, _PURPOSE, name="multinomial").loglik - fit.loglik
+    except ConvergenceError as error:
+        return tests, [*notes, f"multinomial has no fit. {error}"]
+    tests["multinomial"] = chi2_test(2 * gain, df)
+    return tests, [*notes, "multinomial is approximate: the two models are not nested."]
 
 
 def _unconstrained(whole: Estimate) -> Unconstrained:
@@ -108,23 +138,25 @@ def _unconstrained(whole: Estimate) -> Unconstrained:
         whole.covariance.matrix,
         lambda: naive.matrix,
         whole.df,
+        None if whole.diverging.any() else whole.corrector,
     )
 
 
-def _score_test(found: Estimate, terms: list[str]) -> Test:
+def _score_test(fit: Estimate, null: NullFit, rows: np.ndarray) -> Test:
     """The Wald test of one Newton step from the fit, which is the score test, under any design."""
-    problem = found.rows(_PURPOSE).problem.with_model(freed(found.model))
-    layout = problem.model.layout
-    free = carried_over(found.params, found.model.layout, layout)
-    _, gradient, information = problem.objective()(free[None], _ONE, 2)
+    problem, layout = null.problem, null.problem.model.layout
+    _, gradient, information = problem.objective()(null.free[None], _ONE, 2)
     if not information.solve(gradient[:, :, None])[1][0]:
-        return UNTESTED
+        return Test(np.nan, len(rows), np.nan)
     inverted = inverse(information)
-    optimum = Optimum(problem, free, Known(carried(inverted, layout.report)))
-    rows = equal_slopes(problem.model, terms)
+    optimum = Optimum(problem, null.free, Known(carried(inverted, layout.report)))
     naive = carried(optimum.naive.matrix, rows)
     actual = carried(optimum.variance(optimum.influences()), rows) if problem.sampling else naive
-    test = wald(rows @ layout.report @ inverted @ gradient[0], actual, found.df, lambda: naive)
+    corrector = fit.corrector and (null.sandwich or optimum.corrector)
+    correction = corrector.joint(rows) if corrector else None
+    gap = rows @ layout.report @ inverted @ gradient[0]
+    df = problem.sampling.df if problem.sampling else None
+    test = wald(gap, actual, df, lambda: naive, correction, not fit.asymptotic)
     return test._replace(method=test.method.replace("Wald", "score"))
 
 
@@ -150,13 +182,14 @@ def _wolfe_gould(found: Estimate, fits: Cutpoints) -> float:
     )
     model = brant.generalized(found)
     place, sign = brant.in_generalized_order(model, fits)
-    likelihood = found.rows(_PURPOSE).problem.with_model(model).likelihood
-    reported = (
-        np.stack([fits.free, common.reshape(count, width)]) @ fits.problem.model.layout.report.T
+    problem = found.rows(_PURPOSE).problem.with_model(model)
+    reported = fits.problem.model.layout.reported(
+        np.stack([fits.free, common.reshape(count, width)])
     )
-    values = likelihood(
-        model.layout.full(reported.reshape(2, -1)[:, place] * sign), np.arange(2), 2
-    ).value
+    params = reported.reshape(2, -1)[:, place] * sign
+    if crosses(problem, model.layout.free(params)).any():
+        return np.nan
+    values = problem.likelihood(model.layout.full(params), np.arange(2), 2).value
     return float(2 * (values[0] - values[1]))
 
 
@@ -164,21 +197,26 @@ def autofit(whole: Estimate) -> Estimate:
     """From the fit with every slope free, constrain terms in turn while a Wald test allows."""
     found, steps = whole, []
     while free := found.model.spec.nonparallel:
-        p_values = {
-            term: linear_test(found, equal_slopes(found.model, [term])).p_value for term in free
-        }
-        # A term that is separated at some cutpoint has no test, and no finite slopes to keep.
-        term = max(p_values, key=lambda term: np.nan_to_num(p_values[term], nan=2.0))
-        if p_values[term] < AUTO_ALPHA:
-            steps += [f"{term} stays nonparallel (Wald p = {p_values[term]:.2g})" for term in free]
+        tests = {term: _freedom_test(found, term) for term in free}
+        term = max(tests, key=lambda term: np.nan_to_num(tests[term].p_value, nan=2.0))
+        if tests[term].p_value < AUTO_ALPHA:
+            steps += [f"{one} stays nonparallel ({_reason(tests[one], '.2g')})" for one in free]
             break
-        reason = (
-            "it has no finite slope at some cutpoint"
-            if np.isnan(p_values[term])
-            else f"Wald p = {p_values[term]:.4f}"
-        )
-        steps.append(f"{term} made parallel ({reason})")
-        found = refit(
-            found, 'nonparallel="auto"', nonparallel=tuple(other for other in free if other != term)
-        )
+        steps.append(f"{term} made parallel ({_reason(tests[term], '.4f')})")
+        held = tuple(other for other in free if other != term)
+        found = refit(found, 'nonparallel="auto"', whole.problem.allows_crossing, nonparallel=held)
     return replace(found, steps=tuple(steps))
+
+
+def _freedom_test(fit: Estimate, term: str) -> Test:
+    """A term that is separated at some cutpoint has no Wald test, but it has a score test."""
+    rows = equal_slopes(fit.model, [term])
+    test = linear_test(fit, rows)
+    test = test._replace(df=len(rows)) if np.isnan(test.df) else test
+    return calibrated(test, fit, rows, null_fit(fit, rows))
+
+
+def _reason(test: Test, digits: str) -> str:
+    if np.isnan(test.p_value):
+        return "it has no finite slope at some cutpoint"
+    return f"{test.method or 'Wald'} p = {test.p_value:{digits}}"

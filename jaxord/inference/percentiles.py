@@ -5,37 +5,60 @@ from scipy import special
 
 from jaxord.data.sampling import add_by_group
 from jaxord.errors import DataError
-from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.estimate import Draws, Estimate
 from jaxord.inference.distributions import critical_value
+
+_HUGE = 1e300
 
 
 def bootstrap_interval(
-    found: Estimate,
+    fit: Estimate,
     values: np.ndarray,
-    draws: np.ndarray | None,
+    draws: np.ndarray,
     jacobian: np.ndarray,
     conf_level: float,
     method: str,
 ) -> np.ndarray:
     """Intervals (k × 2) for k functions of the parameters, given their values in each replicate.
 
-    With no `draws`, the functions are the parameters themselves.
+    An infinite value counts where it lies. A replicate that did not converge counts beyond both
+    ends, and one that has no rows to tell the value (NaN) is not counted.
     """
-    if found.draws is None:
+    failed = replicates_of(fit, method).failed
+    ends = critical_value(conf_level, None) * np.array([-1.0, 1.0]) + np.zeros((len(values), 1))
+    counts = np.maximum((~np.isnan(draws)).sum(0), 1)
+    if method == "bca":
+        # Discrete data give replicates that tie with the estimate, but for rounding.
+        near = 1e-6 * np.where(np.isfinite(draws), draws, values).std(0)
+        below = ((draws < values - near).sum(0) + (draws <= values + near).sum(0)) / 2
+        bias = special.ndtri(np.clip(below, 0.5, counts - 0.5) / counts)[:, None]
+        ends = bias + (bias + ends) / (1 - _acceleration(fit, jacobian)[:, None] * (bias + ends))
+    levels = (special.ndtr(ends) * (counts[:, None] + failed) - [failed, 0]) / counts[:, None]
+    return np.array([_quantiles(*pair) for pair in zip(draws.T, levels, strict=True)])
+
+
+def replicates_of(fit: Estimate, method: str) -> Draws:
+    if fit.draws is None:
         raise DataError(
             f"interval={method!r} needs a bootstrapped fit: call jo.bootstrap(fit) first."
         )
-    draws = found.draws.params if draws is None else draws
-    ends = critical_value(conf_level, None) * np.array([-1.0, 1.0]) + np.zeros((len(values), 1))
-    if method == "bca":
-        # Discrete data give replicates that tie with the estimate, but for rounding.
-        near = 1e-6 * draws.std(0)
-        below = ((draws < values - near).sum(0) + (draws <= values + near).sum(0)) / 2
-        bias = special.ndtri(np.clip(below, 0.5, len(draws) - 0.5) / len(draws))[:, None]
-        ends = bias + (bias + ends) / (1 - _acceleration(found, jacobian)[:, None] * (bias + ends))
-    return np.array(
-        [np.quantile(one, levels) for one, levels in zip(draws.T, special.ndtr(ends), strict=True)]
-    )
+    return fit.draws
+
+
+def _quantiles(draws: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    known = np.clip(draws[~np.isnan(draws)], -_HUGE, _HUGE)
+    if not known.size or np.isnan(levels).any():
+        return np.full(2, np.nan)
+    limits = np.quantile(known, np.clip(levels, 0, 1))
+    limits = np.where(levels < 0, -_HUGE, np.where(levels > 1, _HUGE, limits))
+    return np.where(np.abs(limits) > np.sqrt(_HUGE), np.copysign(np.inf, limits), limits)
+
+
+def percentile_p_value(fit: Estimate, draws: np.ndarray) -> np.ndarray:
+    """The level at which the percentile interval of each column of `draws` just reaches zero."""
+    failed = replicates_of(fit, "percentile").failed
+    beyond = np.minimum((draws <= 0).sum(0), (draws >= 0).sum(0)) + failed
+    return np.asarray(np.minimum((2 * beyond + 1) / ((~np.isnan(draws)).sum(0) + failed + 1), 1))
 
 
 def _acceleration(found: Estimate, jacobian: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
         raise DataError("pool needs a list of at least two fits, one for each imputed data set.")
     first, count = fits[0], len(fits)
     for number, fit in enumerate(fits, 1):
-        if fit.diverging.any():
+        if fit.diverging.any() or (fit.draws and fit.draws.unbounded.any()):
             raise DataError(
                 f'Fit {number} has infinite estimates, which cannot be pooled. Use penalty="firth".'
             )
@@ -39,6 +39,7 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
     params = np.array([fit.params for fit in fits])
     within = np.mean([fit.covariance.matrix for fit in fits], axis=0)
     between = np.atleast_2d(np.cov(params, rowvar=False))
+    naive = [fit.naive.matrix for fit in fits if fit.naive]
     complete = min(fit.df or fit.census.nobs - fit.model.layout.size for fit in fits)
     return replace(
         first,
@@ -50,6 +51,8 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
         notes=tuple(dict.fromkeys(note for fit in fits for note in fit.notes)),
         optimum=None,
         draws=None,
+        kept_corrector=first.corrector,
+        kept_naive=Known(np.mean(naive, axis=0)) if len(naive) == count else None,
         pooling=Pooling(within, between, count),
         recorded={
             "nobs": first.census.nobs,

@@ -12,6 +12,7 @@ from jaxord.data.source import Source
 from jaxord.engine.blocks import Matrix
 from jaxord.engine.rows import RowLikelihood, every_level
 from jaxord.errors import DataError, warn
+from jaxord.estimation.estimability import NOT_ESTIMABLE, unsupported
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.matrices import matrix_of, refuse_too_large
 from jaxord.estimation.parameters import cutpoint_names
@@ -20,6 +21,11 @@ from jaxord.families.random_intercept import given_group
 from jaxord.inference.results import noted
 
 KINDS = ("probability", "cumulative", "level", "linear")
+UNSETTLED = "depends on how far an infinite estimate has gone, and so has no value"
+
+
+def still_moving(here: np.ndarray, farther: np.ndarray) -> np.ndarray:
+    return np.asarray(np.abs(farther - here) > 1e-5 + 1e-4 * np.abs(here))
 
 
 def check_prediction(found: Estimate, kind: str, conditional: bool) -> None:
@@ -52,6 +58,14 @@ def predict(
             if kind == "linear"
             else _checked(probabilities(found, matrix, conditional))
         )
+        if found.heading is not None and data is not None and kind != "linear":
+            farther = replace(found, params=found.other_params(False)[0])
+            moving = still_moving(
+                values[positions], probabilities(farther, matrix, conditional)
+            ).any(1)
+            values[positions[moving]] = np.nan
+            if moving.any():
+                warn(f"The prediction for {moving.sum():,} rows {UNSETTLED}. It is NaN.")
     frame = pd.DataFrame(values, index, names, copy=False)
     if kind == "linear":
         return frame.iloc[:, 0].rename("linear") if len(names) == 1 else frame
@@ -80,9 +94,14 @@ def _coded(found: Estimate, source: Source, own: bool) -> Iterator[tuple[np.ndar
         yield np.flatnonzero(problem.sample.used), problem.matrices.whole
         return
     for frame in source.frames(list(coding.variables)):
-        keep = complete_rows(frame)
+        keep = complete_rows(frame).copy()
         if own and found.optimum:
             keep &= found.optimum.problem.sample.used[start : start + len(frame)]
+        if coding.aliases and keep.any():
+            unknown = unsupported(coding, coding.values(frame[keep]), int(keep.sum()))
+            keep[np.flatnonzero(keep)[unknown]] = False
+            if unknown.any():
+                warn(f"The prediction for {unknown.sum():,} rows {NOT_ESTIMABLE}. It is NaN.")
         if keep.any():
             rows = frame if keep.all() else frame[keep]
             yield start + np.flatnonzero(keep), matrix_of(coding, rows, found.placement)

@@ -27,9 +27,9 @@ def profile_interval(found: Estimate, conf_level: float, wald: np.ndarray) -> np
     wanted = layout.where(kind="coefficient") if found.model.has_many_levels else np.arange(count)
     position, side = np.repeat(wanted, 2), np.tile([-1.0, 1.0], len(wanted))
     centre, diverging = found.params[position], found.diverging[position]
-    first = np.where(
-        diverging == 0, goal * np.sqrt(optimum.naive.variances())[position], np.abs(centre)
-    )
+    variances = optimum.naive.variances()[position]
+    usual = (diverging == 0) & (variances > 0)
+    first = np.where(usual, goal * np.sqrt(np.abs(variances)), np.maximum(np.abs(centre), 1e-3))
     search = _RootSearch(np.where(diverging == side, np.inf, first), goal)
     near = np.repeat(optimum.free[None], len(position), axis=0)
     for _ in range(_ROUNDS):

@@ -13,7 +13,8 @@ class Noted(pd.DataFrame):
     """A data frame that shows the sentences in `attrs["notes"]` beneath it."""
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.attrs.get("notes", ())])
+        with pd.option_context("display.max_columns", 30):  # a terminal would hide the p-values
+            return "\n".join([super().__repr__(), *self.attrs.get("notes", ())])
 
     def _repr_html_(self) -> str | None:
         from html import escape
@@ -41,6 +42,15 @@ class Test(NamedTuple):
 
 
 UNTESTED = Test(np.nan, np.nan, np.nan)
+SCORE, SAMPLED_SCORE = "small-sample score", "small-sample Rao-Scott score"
+PEARSON, LARGEST_ROOT, WILLIAMS = "small-sample Pearson", "largest root", "Williams-corrected"
+_SPARSE = "the data are too sparse for this statistic's usual p-value, so p is that of a corrected"
+EXPLAINED = {
+    SCORE: f"{SCORE}: {_SPARSE} score test of the same hypothesis.",
+    SAMPLED_SCORE: f"{SAMPLED_SCORE}: {_SPARSE} score test of the same hypothesis, by the design.",
+    PEARSON: f"{PEARSON}: {_SPARSE} Pearson's χ² on the same cells.",
+    LARGEST_ROOT: f"{LARGEST_ROOT}: p allows for the scores having been fitted to what is tested.",
+}
 
 
 def p_phrase(p_value: float) -> str:
@@ -59,6 +69,10 @@ def test_table(
     """A row per test. `df_denom` and `method` appear if any test has them."""
     frame = pd.DataFrame(list(tests.values()), pd.Index(list(tests)), Test._fields)
     frame["df_denom"] = frame["df_denom"].astype(float)
+    plain = (frame["method"] == "") & frame["p_value"].notna()
+    if frame["method"].any():
+        frame.loc[plain, "method"] = "χ²"
+    notes = [*notes, *(text for name, text in EXPLAINED.items() if name in set(frame["method"]))]
     unused = (["df_denom"] if frame["df_denom"].isna().all() else []) + (
         ["method"] if not frame["method"].any() else []
     )

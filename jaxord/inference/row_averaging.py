@@ -20,11 +20,15 @@ from jaxord.engine.assembly import assemble
 from jaxord.engine.blocks import Matrix
 from jaxord.engine.derivatives import Sums, level_sums
 from jaxord.engine.information import Evaluation
+from jaxord.engine.rows import RowLikelihood, every_level
 from jaxord.engine.slots import Inputs, RowModel
+from jaxord.estimation.estimability import unsupported
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.matrices import build_matrix
+from jaxord.estimation.model import Model
 from jaxord.families.protocol import Bound
-from jaxord.inference.averaging import Averager, Scenario, Totals, with_values
+from jaxord.inference.averaging import RELATIVE_STEP, Averager, Scenario, Totals, with_values
+from jaxord.inference.predict import gathered
 
 _DRAWS_AT_ONCE = 16
 
@@ -49,7 +53,7 @@ class RowAverager(Averager):
 
     @cached_property
     def matrix(self) -> Matrix:
-        return self._matrix or self._recoded({})
+        return self._matrix or self._recoded(self.values)
 
     @cached_property
     def _rows(self) -> Any:
@@ -61,13 +65,17 @@ class RowAverager(Averager):
         fixed = [k for k, names in involved.items() if names & at.keys()]
         moved = [k for k, names in involved.items() if name in names]
         plain = all([f.expression.is_column for f in coding.factors_of(k)] == [True] for k in moved)
-        if not plain or any(involved[k] - at.keys() for k in fixed):
+        if not plain or coding.aliases or any(involved[k] - at.keys() for k in fixed):
             return super().totals(scenario)
         one = coding.values(with_values(self.frame.iloc[:1], at)) if fixed else []
         setting = self._to_constant({k: float(coding.column(one, k)[0]) for k in fixed}, clear=True)
         shift = self._to_constant(dict.fromkeys(moved, 1.0), clear=False)
         if name is None or scenario.step is not None:
             return self._mapped(self._rows, setting + (scenario.step or 0) * shift)
+        if self.by_unit:
+            step = RELATIVE_STEP * coding.columns[moved[0]].scale
+            up, down = (self._mapped(self._rows, setting + one * shift) for one in (step, -step))
+            return replace(up, values=(up.values - down.values) / (2 * step))
         key = tuple(at.items())
         if key not in self._curved:  # one pass gives the slopes of every plain variable
             params = self.params @ setting.T
@@ -88,8 +96,11 @@ class RowAverager(Averager):
         )
 
     def recoded_totals(self, at: Mapping[str, Any], weights: np.ndarray) -> Totals:
-        return self._mapped(
-            self._probabilities(self._recoded(at), weights), self._to_constant({}, clear=True)
+        values = self._values_at(at)
+        rows = self._probabilities(self._recoded(values), weights)
+        totals = self._mapped(rows, self._to_constant({}, clear=True))
+        return totals.unless(
+            unsupported(self.found.model.coding, values, len(weights))[weights > 0].any()
         )
 
     def at_column_means(self, at: Mapping[str, Any]) -> Totals:
@@ -101,7 +112,8 @@ class RowAverager(Averager):
             for k in range(1, len(coding.columns))
         }
         alone = RowAverager(self.found, self.frame.iloc[:1], np.ones(1), draws=False)
-        return self._mapped(alone._rows, self._to_constant(means, clear=True))
+        totals = self._mapped(alone._rows, self._to_constant(means, clear=True))
+        return totals.unless(unsupported(coding, values, len(self.frame)).any())
 
     def _values_at(self, at: Mapping[str, Any]) -> list[Any]:
         changed = with_values(self.frame, at)
@@ -111,7 +123,7 @@ class RowAverager(Averager):
             for factor, old in pairs
         ]
 
-    def _recoded(self, at: Mapping[str, Any]) -> Matrix:
+    def _recoded(self, values: list[Any]) -> Matrix:
         shape = (
             self.found.problem.matrices.whole.shape
             if self.found.placement.on_cpu and self.found.optimum
@@ -119,7 +131,7 @@ class RowAverager(Averager):
         )
         return build_matrix(
             self.found.model.coding,
-            self._values_at(at),
+            values,
             len(self.frame),
             self.found.placement,
             shape,
@@ -147,14 +159,17 @@ class RowAverager(Averager):
 
     def _probabilities(self, matrix: Matrix, weights: np.ndarray) -> Any:
         model = self.found.model
-        rows = model.on(matrix, None, weights)
-        function = Bound(
-            _signed_probability if model.may_cross else _probability, rows.model.log_prob
-        )
-        return replace(rows, model=replace(rows.model, log_prob=function))
+        return as_probabilities(model, model.on(matrix, None, weights))
 
     def _mapped(self, rows: Any, linear: Any) -> Totals:
         params, levels = self.params @ linear.T, len(self.found.model.levels)
+        if self.by_unit:
+            weights = rows.weights[0][:, None]
+            return Totals(
+                gathered(rows, every_level, params[0], levels, levels) * weights,
+                np.empty(0),
+                weights,
+            )
         first = self._evaluate(rows, params[:1], 1)
         drawn = self._evaluate(rows, params[1:], 1)
         values = np.concatenate([first.value, drawn.value]).reshape(-1, levels)
@@ -171,18 +186,25 @@ class RowAverager(Averager):
         return assemble(rows.model, jax.tree.map(lambda total: total[: count * levels], sums))
 
 
+def as_probabilities(model: Model, rows: RowLikelihood) -> RowLikelihood:
+    """`rows`, with each level's probability in place of its logarithm."""
+    function = Bound(_probability, rows.model.log_prob)
+    if model.may_cross:
+        function = Bound(_signed_probability, (rows.model.log_prob, rows.model.slots[0].name))
+    return replace(rows, model=replace(rows.model, log_prob=function))
+
+
 def _probability(log_prob: Callable[..., Array], y: Array, **slots: Any) -> Array:
     return jnp.exp(log_prob(y, **slots))
 
 
-def _signed_probability(
-    log_prob: Callable[..., Array], y: Array, cuts: tuple[Array, Array], **slots: Any
-) -> Array:
+def _signed_probability(setting: tuple[Callable[..., Array], str], y: Array, **slots: Any) -> Array:
     """Negative where curves cross, so that means are still those of cumulative probabilities."""
-    lower, upper = cuts
+    log_prob, thresholds = setting
+    lower, upper = slots[thresholds]
     crossed = lower > upper
     ordered = jnp.where(crossed, upper, lower), jnp.where(crossed, lower, upper)
-    return jnp.where(crossed, -1, 1) * jnp.exp(log_prob(y, cuts=ordered, **slots))
+    return jnp.where(crossed, -1, 1) * jnp.exp(log_prob(y, **slots | {thresholds: ordered}))
 
 
 def _level_totals(

@@ -1,6 +1,6 @@
 """Choose the simplest adequate model, by both a test and the size of what it leaves out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,42 +10,38 @@ from jaxord import progress
 from jaxord.data.source import listed
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.matrices import matrix_of
 from jaxord.estimation.refits import refit
 from jaxord.families.catalogue import WITH_CUTPOINTS, Spec
-from jaxord.inference.brant import brant, has_brant_test
-from jaxord.inference.departures import OMNIBUS, equal_slopes, probability_shift
-from jaxord.inference.nested import ratio_test
-from jaxord.inference.nesting import constraints_within
-from jaxord.inference.parallel import parallel_tests
-from jaxord.inference.predict import probabilities
+from jaxord.inference.departures import OMNIBUS, Departures
+from jaxord.inference.nested import nested_test
+from jaxord.inference.parallel import slope_departures
 from jaxord.inference.results import p_phrase
+from jaxord.inference.shifts import NEGLIGIBLE, NOT_PARALLEL, Groups, Shift, verdict, verdicts
 from jaxord.inference.statistics import likelihood_statistics
 
 _PURPOSE = "select_model"
-_GLIMPSE_ROWS = 32_768
-ALPHA, TOLERANCE = 0.05, 0.01
 OPTIMISM = "The model was chosen with these data, so its p-values and intervals are optimistic."
+TOGETHER = "not parallel, taken with the other terms"
 
 
 @dataclass(frozen=True)
 class Choice:
+    """`evidence` has a `verdict` on each term, and `freed` lists those that are not parallel."""
+
     recommended: str
     candidates: dict[str, Estimate]
     comparison: pd.DataFrame
     evidence: pd.DataFrame | None
     reasons: list[str]
+    freed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class _Verdict:
-    p_value: float
-    shift: float
-    adequate: bool
-
-
-def percentage_points(shift: float) -> str:
-    return f"{100 * shift:.2g} percentage points"
+class _Judgement:
+    p_value: float = np.nan
+    probability_shift: float = 0.0
+    probability_ratio: float = 1.0
+    adequate: bool = True
 
 
 class _Search:
@@ -54,10 +50,8 @@ class _Search:
     def __init__(self, first: Estimate, alpha: float, tolerance: float) -> None:
         self.first, self.alpha, self.tolerance = first, alpha, tolerance
         self.candidates: dict[str, Estimate] = {}
-        self.verdicts: dict[str, _Verdict] = {}
+        self.judgements: dict[str, _Judgement] = {}
         self.reasons: list[str] = []
-        frame, self.weights = first.rows(_PURPOSE).problem.sample.glimpse(_GLIMPSE_ROWS)
-        self.matrix = matrix_of(first.model.coding, frame, first.placement)
 
     def attempt(self, name: str, /, **changes: Any) -> Estimate | None:
         try:
@@ -66,43 +60,34 @@ class _Search:
             self.reasons.append(f"The {name} model could not be fitted. {error}")
             return None
 
-    def judge(self, name: str, found: Estimate, free: Estimate) -> _Verdict:
-        self.candidates[name] = found
-        if found is free or found.model.layout.size == free.model.layout.size:
-            verdict = _Verdict(np.nan, 0.0, True)
-        else:
-            same_kind = found.model.spec.name == free.model.spec.name
-            held = [
-                term
-                for term in found.model.coding.terms()
-                if term not in found.model.spec.nonparallel
-            ]
-            rows = equal_slopes(free.model, held) if same_kind else constraints_within(found, free)
-            p_value = ratio_test(free, found.loglik, rows).p_value
-            shift = probability_shift(
-                probabilities(found, self.matrix), probabilities(free, self.matrix), self.weights
-            )
-            verdict = _Verdict(
-                p_value, shift, bool(p_value >= self.alpha or shift <= self.tolerance)
-            )
-        self.verdicts[name] = verdict
-        return verdict
+    def judged(self, p_value: float, shift: Shift) -> _Judgement:
+        return _Judgement(
+            p_value, *shift, verdict(p_value, shift, self.alpha, self.tolerance) != NOT_PARALLEL
+        )
+
+    def add(self, name: str, fit: Estimate, judgement: _Judgement) -> None:
+        self.candidates[name], self.judgements[name] = fit, judgement
 
     def sentence(self, name: str, freer: str) -> str:
-        verdict = self.verdicts[name]
-        test = f"against the {freer} model, {p_phrase(verdict.p_value)}"
-        moved = percentage_points(verdict.shift)
-        if not verdict.adequate:
+        one = self.judgements[name]
+        test = f"against the {freer} model, {p_phrase(one.p_value)}"
+        moved = f"{100 * one.probability_shift:.2g} percentage points"
+        ratio = f"a ratio of {ratio_text(one.probability_ratio)}"
+        if not one.adequate:
             return (
-                f"The {name} model is inadequate: {test}, and a level's probability moves by "
-                f"{moved} on average."
+                f"The {name} model is inadequate: {test}, and in some group a level's probability "
+                f"moves by up to {moved}, or by {ratio}."
             )
-        if verdict.p_value >= self.alpha:
+        if not one.p_value < self.alpha:
             return f"The {name} model is adequate: {test}."
         return (
-            f"The {name} model is adequate: although {test}, no level's probability moves by more "
-            f"than {moved} on average."
+            f"The {name} model is adequate: although {test}, in no group does a level's "
+            f"probability move by more than {moved}, or by more than {ratio}."
         )
+
+
+def ratio_text(ratio: float) -> str:
+    return "" if np.isnan(ratio) else "over 100" if ratio > 100 else f"{ratio:.2f}"
 
 
 def choose_model(first: Estimate, alpha: float, tolerance: float) -> Choice:
@@ -117,29 +102,62 @@ def choose_model(first: Estimate, alpha: float, tolerance: float) -> Choice:
         name = first.model.spec.name.replace("ordinal", "proportional odds").replace("_", "-")
         return Choice(name, {name: first}, _comparison({name: first}, {}), None, [reason])
     first.require_plain_likelihood(_PURPOSE)
-    names = _names(spec)
+    parallel, partial, generalized = _names(spec)
     search = _Search(first, alpha, tolerance)
     with progress.task("Candidate models") as advance:
-        evidence = brant(first) if has_brant_test(spec) else parallel_tests(first, by_term=True)
-        free = search.attempt(names[2], nonparallel=terms)
-        advance(2)
-        if free is None:
-            whole = evidence.loc[OMNIBUS]
-            holds = not (whole.p_value < alpha and whole.probability_shift > tolerance)
-            search.candidates[names[0]] = first
-            search.verdicts[names[0]] = _Verdict(whole.p_value, whole.probability_shift, holds)
+        departures = slope_departures(first, alpha, tolerance)
+        evidence, freed, rest = _verdicts(search, departures)
+        whole = evidence.loc[OMNIBUS]
+        sizes = whole.probability_shift, whole.probability_ratio
+        search.add(parallel, first, _Judgement(whole.p_value, *sizes, not freed))
+        search.reasons.append(
+            f"The {parallel} model is inadequate: the slopes of {listed(freed, 30)} are not "
+            "parallel."
+            if freed
+            else search.sentence(parallel, generalized)
+        )
+        advance(1)
+        if 0 < len(freed) < len(terms) and (fit := search.attempt(partial, nonparallel=freed)):
+            search.add(partial, fit, rest)
+            search.reasons.append(
+                f"{search.sentence(partial, generalized)} It frees {listed(freed, 30)}."
+            )
+        advance(1)
+        if fit := search.attempt(generalized, nonparallel=terms):
+            search.add(generalized, fit, _Judgement())
+        advance(1)
+        if freed and spec.name == "ordinal":
+            _other_kinds(search)
+    return _recommend(search, evidence, freed)
+
+
+def _verdicts(
+    search: _Search, departures: Departures
+) -> tuple[pd.DataFrame, tuple[str, ...], _Judgement]:
+    """Each term's verdict, the terms to free, and how the model that frees them fares.
+
+    Those that matter alone are freed, and then the next largest while the rest matter together.
+    """
+    evidence = departures.table(by_scores=True)
+    evidence["verdict"] = verdicts(evidence, search.alpha, search.tolerance)
+    by_term = evidence.drop(OMNIBUS)
+    freed = list(by_term.index[by_term.verdict == NOT_PARALLEL])
+    ranked = by_term.assign(rejected=by_term.verdict == NEGLIGIBLE).drop(freed)
+    held = list(ranked.sort_values(["rejected", "probability_shift"], ascending=False).index)
+    rest = _Judgement()
+    while held:
+        if len(held) == 1 or not freed:
+            row = evidence.loc[held[0] if len(held) == 1 else OMNIBUS]
+            sizes = row.probability_shift, row.probability_ratio
+            rest = _Judgement(row.p_value, *sizes, row.verdict != NOT_PARALLEL)
         else:
-            search.judge(names[0], first, free)
-        search.reasons.append(search.sentence(names[0], names[2]))
-        if not search.verdicts[names[0]].adequate:
-            if free is not None:
-                _partial(search, names, free, evidence)
-            advance(1)
-            if spec.name == "ordinal":
-                _other_kinds(search)
-        if free is not None:
-            search.judge(names[2], free, free)
-    return _recommend(search, evidence)
+            p_value = departures.test(held, by_scores=True).p_value
+            rest = search.judged(p_value, departures.sizes.shift(held, p_value, freed))
+        if rest.adequate:
+            break
+        freed.append(held.pop(0))
+        evidence.loc[freed[-1], "verdict"] = TOGETHER
+    return evidence, tuple(term for term in departures.terms if term in freed), rest
 
 
 def _names(spec: Spec) -> list[str]:
@@ -150,63 +168,53 @@ def _names(spec: Spec) -> list[str]:
     return [kind, f"partial {kind}", f"free {kind}"]
 
 
-def _partial(search: _Search, names: list[str], free: Estimate, evidence: pd.DataFrame) -> None:
-    """Free the terms that fail alone, then the next largest, until the rest may stay parallel."""
-    by_size = (
-        evidence.drop(OMNIBUS)
-        .fillna({"probability_shift": 0})
-        .assign(rejected=lambda table: table.p_value < search.alpha)
-    )
-    by_size = by_size.sort_values(["rejected", "probability_shift"], ascending=False)
-    failing = int((by_size.rejected & (by_size.probability_shift > search.tolerance)).sum())
-    for count in range(max(failing, 1), len(by_size)):
-        chosen = tuple(
-            term for term in free.model.spec.nonparallel if term in by_size.index[:count]
-        )
-        partial = search.attempt(names[1], nonparallel=chosen)
-        if partial is None:
-            return
-        if search.judge(names[1], partial, free).adequate:
-            break
-    if names[1] in search.candidates:
-        search.reasons.append(
-            f"{search.sentence(names[1], names[2])} It frees "
-            f"{listed(search.candidates[names[1]].model.spec.nonparallel)}."
-        )
-
-
 def _other_kinds(search: _Search) -> None:
     """The adjacent-category and stereotype models, each judged against the multinomial."""
-    plain = {"link": "logit", "thresholds": "flexible", "scaled": False}
-    terms = tuple(search.first.model.coding.terms())
+    plain: dict[str, Any] = {"link": "logit", "thresholds": "flexible", "scaled": False}
+    terms, groups = tuple(search.first.model.coding.terms()), Groups(search.first)
     # The free adjacent-category model is the multinomial, but also takes an offset or groups.
     free = search.attempt("multinomial", name="adjacent_category", nonparallel=terms, **plain)
     if free is None:
         return
+    freest = groups.probabilities(free.model, free.params)
     for name in ("adjacent_category", "stereotype"):
         shown = name.replace("_", "-")
-        if found := search.attempt(shown, name=name, **plain):
-            search.judge(shown, found, free)
-            search.reasons.append(search.sentence(shown, "multinomial"))
-    if not any(verdict.adequate for verdict in search.verdicts.values()):
-        search.judge("multinomial (free adjacent-category)", free, free)
+        if (fit := search.attempt(shown, name=name, **plain)) is None:
+            continue
+        if fit.model.layout.size == free.model.layout.size:
+            search.add(shown, fit, _Judgement())
+            search.reasons.append(
+                f"The {shown} model is here the multinomial one, and so adequate."
+            )
+            continue
+        try:
+            p_value = nested_test(fit, free).p_value
+        except DataError:  # at infinite estimates, one is not seen to lie within the other
+            p_value = np.nan
+        shift = groups.shift(groups.probabilities(fit.model, fit.params), freest, terms)
+        # The cumulative model has already failed, so one that cannot be tested is not trusted.
+        judgement = search.judged(np.nan_to_num(p_value), shift)
+        search.add(shown, fit, replace(judgement, p_value=p_value))
+        search.reasons.append(search.sentence(shown, "multinomial"))
+    if not any(judgement.adequate for judgement in search.judgements.values()):
+        search.add("multinomial (free adjacent-category)", free, _Judgement())
 
 
-def _comparison(candidates: dict[str, Estimate], verdicts: dict[str, _Verdict]) -> pd.DataFrame:
-    table = pd.DataFrame(
-        [likelihood_statistics(found) for found in candidates.values()], pd.Index(list(candidates))
-    )
-    judged = pd.DataFrame([vars(v) for v in verdicts.values()], pd.Index(list(verdicts))).rename(
-        columns={"shift": "probability_shift"}
-    )
+def _comparison(candidates: dict[str, Estimate], judgements: dict[str, _Judgement]) -> pd.DataFrame:
+    statistics = [likelihood_statistics(fit, tested=False) for fit in candidates.values()]
+    table = pd.DataFrame(statistics, pd.Index(list(candidates)))
+    judged = pd.DataFrame([vars(one) for one in judgements.values()], pd.Index(list(judgements)))
     return table[["n_params", "loglik", "aic", "bic"]].astype({"n_params": int}).join(judged)
 
 
-def _recommend(search: _Search, evidence: pd.DataFrame) -> Choice:
-    table = _comparison(search.candidates, search.verdicts)
-    ranked = table.sort_values(["adequate", "n_params", "aic"], ascending=[False, True, True])
+def _recommend(search: _Search, evidence: pd.DataFrame, freed: tuple[str, ...]) -> Choice:
+    table = _comparison(search.candidates, search.judgements)
+    # Models that are the same in all but form tie, and the earlier one is kept.
+    ranked = table.round({"aic": 3}).sort_values(
+        ["adequate", "n_params", "aic"], ascending=[False, True, True]
+    )
     best = str(ranked.index[0])
-    verdict = (
+    conclusion = (
         "the simplest adequate model"
         if table.adequate[best]
         else "the simplest that could be fitted, though none is adequate"
@@ -214,10 +222,5 @@ def _recommend(search: _Search, evidence: pd.DataFrame) -> Choice:
     cautions = [
         f"In it: {note}" for note in search.candidates[best].notes if note not in search.first.notes
     ]
-    return Choice(
-        best,
-        search.candidates,
-        table,
-        evidence,
-        [*search.reasons, f"The {best} model is {verdict}.", *cautions],
-    )
+    reasons = [*search.reasons, f"The {best} model is {conclusion}.", *cautions]
+    return Choice(best, search.candidates, table, evidence, reasons, freed)

@@ -69,7 +69,7 @@ def run_study(
         term: rows[independent_rows(rows @ layout.report)] for term, rows in constraints.items()
     }
     p_values = {name: np.empty(runs) for name in [*constraints, *([BRANT] if brant else [])]}
-    for wave, solution in solve_replicates(
+    for wave, solution, _ in solve_replicates(
         problem, start, range(runs), lambda wave: (None, draw_outcomes(probabilities, seed, wave))
     ):
         at = slice(wave.start, wave.stop)
@@ -102,7 +102,7 @@ def _brant_p_values(problem: Problem, y: np.ndarray) -> np.ndarray:
     params, naive = (
         np.concatenate(part).reshape(len(y), count, *part[0].shape[1:])
         for part in zip(
-            *((converged_params(binary, one), _covariances(binary, one)) for _, one in solved),
+            *((converged_params(binary, one), _covariances(binary, one)) for _, one, _ in solved),
             strict=True,
         )
     )

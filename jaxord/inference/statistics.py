@@ -8,7 +8,8 @@ from jaxord.estimation.covariance import Known
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.fitting import estimate
 from jaxord.estimation.refits import hold
-from jaxord.inference.results import UNTESTED, chi2_test
+from jaxord.inference.calibration.sparse import calibrated, for_few_groups, null_fit
+from jaxord.inference.results import UNTESTED, Test, chi2_test
 from jaxord.inference.wald import independent_rows, linear_test, selector
 
 
@@ -22,28 +23,51 @@ def slopes(found: Estimate) -> np.ndarray:
 def null_model(found: Estimate) -> tuple[float, int]:
     """The log-likelihood and parameter count with no predictors, but with any offset."""
     model, census, spec = found.model, found.census, found.model.spec
-    at = slopes(found)
-    if (
-        model.coding.offset is None
-        and spec.thresholds == "flexible"
-        and not spec.points
-        and spec.name != "choice"
-    ):
+    at, most = slopes(found), len(census.shares) - 1
+    plain = model.coding.offset is None and not spec.points and not spec.choice
+    if plain and spec.thresholds == "flexible" and not spec.custom:
         shares = np.array(census.shares)
-        return float(census.nobs * shares @ np.log(shares)), len(shares) - 1
+        return float(census.nobs * shares @ np.log(shares)), most
     if spec.choice and not spec.choice.is_conditional:
-        problem: Any = found.rows("The null model").problem
-        return null_model(estimate(problem.conditional()))
+        return null_model(_conditional(found))
     if not at.size:
         return found.loglik, model.layout.size
     if spec.firth:
         return np.nan, 0
-    target = np.zeros(len(found.params))
-    scores = model.layout.where(kind="score")
-    at, target[scores] = np.r_[at, scores], found.params[scores]  # they mean nothing without slopes
-    rows = selector(at, len(found.params))
-    value = hold(found, "The null model", [(rows, target[at])]).value[0]
-    return float(value), model.layout.size - len(independent_rows(rows @ model.layout.report))
+    rows, target = _no_slopes(found)
+    value = hold(found, "The null model", [(rows, target)]).value[0]
+    count = model.layout.size - len(rows)
+    # A user's family may have more constants than the levels' shares can tell apart.
+    return float(value), min(count, most) if plain else count
+
+
+def _conditional(fit: Estimate) -> Estimate:
+    problem: Any = fit.rows("The null model").problem
+    return estimate(problem.conditional())
+
+
+def _no_slopes(fit: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    """The constraints of the null model. Scores mean nothing without slopes, and stay put."""
+    layout = fit.model.layout
+    target, scores = np.zeros(len(fit.params)), layout.where(kind="score")
+    target[scores] = fit.params[scores]
+    rows = selector(np.r_[slopes(fit), scores], len(fit.params))
+    rows = rows[independent_rows(rows @ layout.report)]
+    return rows, rows @ target
+
+
+def model_test(fit: Estimate, ratio: float, df: int) -> tuple[str, Test]:
+    """Under weights, clusters or a penalty the test is Wald's, not the likelihood `ratio`."""
+    rows = selector(slopes(fit), len(fit.params))
+    rows = rows[independent_rows(rows @ fit.model.layout.report)]
+    if fit.problem.sampling is None and fit.has_likelihood:
+        name, test = "lr", chi2_test(ratio, df)
+        test = for_few_groups(test, fit, rows)
+    elif not isinstance(fit.covariance, Known) or fit.model.lognormal_means():
+        return "wald", UNTESTED
+    else:
+        name, test = "wald", linear_test(fit, rows)
+    return name, calibrated(test, fit, rows, null_fit(fit, rows), ratio=name == "lr")
 
 
 def effective_parameters(found: Estimate) -> float:
@@ -56,28 +80,27 @@ def effective_parameters(found: Estimate) -> float:
     return float(np.trace(np.linalg.lstsq(model_based, actual, rcond=1e-14)[0]))
 
 
-def likelihood_statistics(found: Estimate) -> dict[str, float]:
-    """Under weights, clusters or a penalty the model's test is Wald's, not the likelihood ratio."""
+def likelihood_statistics(found: Estimate, tested: bool = True) -> dict[str, Any]:
+    """The model's test is left out unless it is to be `tested`. Its `method` is text."""
     if found.optimum is None:
         return dict(found.recorded)
     loglik, count, nobs = found.loglik, found.model.layout.size, found.census.nobs
     null, null_count = null_model(found)
+    statistics: dict[str, Any] = {
+        "nobs": nobs,
+        "n_params": count,
+        "loglik": loglik,
+        "null_loglik": null,
+    }
+    loglik = np.nan if found.crossed else loglik
     ratio = 2 * (loglik - null)
-    statistics = {"nobs": nobs, "n_params": count, "loglik": loglik, "null_loglik": null}
-    if found.optimum.problem.sampling is None and not found.model.spec.firth:
-        name, test = "lr", chi2_test(ratio, count - null_count)
-    else:
-        wanted = isinstance(found.covariance, Known) and not found.diverging.any()
-        name = "wald"
-        test = (
-            linear_test(found, selector(slopes(found), len(found.params))) if wanted else UNTESTED
-        )
-    statistics |= {f"{name}_statistic": test.statistic, f"{name}_df": test.df}
-    if test.df_denom is not None:
-        statistics["wald_df_denom"] = test.df_denom
+    if tested:
+        name, test = model_test(found, ratio, count - null_count)
+        statistics |= {f"{name}_statistic": test.statistic, f"{name}_df": test.df}
+        statistics |= {} if test.df_denom is None else {"wald_df_denom": test.df_denom}
+        statistics |= {f"{name}_p_value": test.p_value, f"{name}_method": test.method}
     cox_snell = -np.expm1(-ratio / nobs)
     return statistics | {
-        f"{name}_p_value": test.p_value,
         "deviance": -2 * loglik,
         "aic": -2 * loglik + 2 * (effective_parameters(found) if found.weighted else count),
         "bic": np.nan if found.weighted else -2 * loglik + np.log(nobs) * count,

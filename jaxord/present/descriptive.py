@@ -7,21 +7,25 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.formula import Expression
-from jaxord.data.request import Request
+from jaxord.data.request import Request, is_asymptotic
 from jaxord.data.sample import Sample, draw_sample
 from jaxord.data.source import Source, as_list
 from jaxord.data.survey import SurveyDesign
 from jaxord.data.values import distinct
 from jaxord.errors import DataError
 from jaxord.inference.crude import cross_table, independence_test, odds_ratios, rank_test
+from jaxord.inference.results import PEARSON
 from jaxord.present.table import Table, with_notes
 from jaxord.present.text import p_value
 
 MOST_CATEGORIES = 200
 
 
-def _sample(data: Any, outcome: str, **options: Any) -> Sample:
-    return draw_sample(Source(data), Request(Expression.column(outcome), {}, **options))[0]
+def _sample(data: Any, outcome: str, inference: str, **options: Any) -> Sample:
+    request = Request(
+        Expression.column(outcome), {}, asymptotic=is_asymptotic(inference), **options
+    )
+    return draw_sample(Source(data), request)[0]
 
 
 def sample_column(sample: Sample, name: str) -> pd.Series:
@@ -63,6 +67,7 @@ def frequencies(
     freq_weights: str | None = None,
     subset: Any = None,
     conf_level: float = 0.95,
+    inference: str = "calibrated",
 ) -> Table:
     """Counts, per cent and cumulative per cent of each level, within the groups of `by`.
 
@@ -71,7 +76,13 @@ def frequencies(
     Other arguments are as for the models.
     """
     sample = _sample(
-        data, outcome, design=design, levels=levels, freq_weights=freq_weights, subset=subset
+        data,
+        outcome,
+        inference,
+        design=design,
+        levels=levels,
+        freq_weights=freq_weights,
+        subset=subset,
     )
     _check_levels(sample)
     group, values = (
@@ -123,6 +134,7 @@ def table_one(
     levels: Any = None,
     freq_weights: str | None = None,
     subset: Any = None,
+    inference: str = "calibrated",
 ) -> Table:
     """Each variable by level of the outcome and overall: mean (SD) or n (%), with a test.
 
@@ -131,7 +143,13 @@ def table_one(
     as for the models.
     """
     sample = _sample(
-        data, outcome, design=design, levels=levels, freq_weights=freq_weights, subset=subset
+        data,
+        outcome,
+        inference,
+        design=design,
+        levels=levels,
+        freq_weights=freq_weights,
+        subset=subset,
     )
     table = describe_sample(sample, as_list(variables), categorical)
     return with_notes(
@@ -150,6 +168,7 @@ def describe_sample(
         return np.column_stack([table, table.sum(1)])
 
     rows = [["n", "", *(f"{n:,.0f}" for n in counts(np.zeros(len(heads), int), 1, heads)[0]), ""]]
+    sparse: list[str] = []
     for name in variables:
         column = sample_column(sample, name)
         label = sample.source.labels.get(name) or name
@@ -167,6 +186,7 @@ def describe_sample(
             group, found = categories(column)
             weighted = counts(group, len(found), sample.weights)
             test = independence_test(sample, group, len(found))
+            sparse += [label] if test.method == PEARSON else []
             shares = 100 * weighted / np.maximum(weighted.sum(0), 1e-300)
             for k, (value, ns, percents) in enumerate(
                 zip(found, counts(group, len(found), heads), shares, strict=True)
@@ -192,6 +212,8 @@ def describe_sample(
     elif sample.sampling and sample.sampling.df:
         tests += ", allowing for clusters"
     notes = [f"{tests}."]
+    if sparse:
+        notes.append(f"Small expected counts are allowed for in {', '.join(sparse)}.")
     return with_notes(
         pd.DataFrame(rows, columns=["Variable", "", *map(str, sample.levels), "Overall", "p"]),
         notes,

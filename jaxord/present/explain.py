@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxord.estimation.estimability import NOT_ESTIMABLE
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.parameters import Parameter
-from jaxord.inference.coefficients import ratio_sign, tidy
+from jaxord.inference.coefficients import ratio_sign, reported, tidy
+from jaxord.present.meaning import conditions
 from jaxord.present.text import interval, number, printable
 from jaxord.present.wording import title, variable_label
 
@@ -33,7 +35,9 @@ def explain(fit: Fitted, conf_level: float = 0.95) -> Explanation:
 def equations(found: Estimate) -> Iterator[str]:
     """Each linear predictor with its estimates, and then the thresholds or scores."""
     coding = found.model.coding
-    pairs = list(zip(found.model.layout.parameters, found.params, strict=True))
+    pairs = list(
+        zip(found.model.layout.parameters, reported(found.params, found.diverging), strict=True)
+    )
     linear = ("coefficient", "intercept", "scale")
     terms = [(p, value) for p, value in pairs if p.kind in linear and p.slot != "alpha"]
     sides = dict.fromkeys((_side(p), p.level) for p, _ in terms)
@@ -78,6 +82,8 @@ def sentences(found: Estimate, conf_level: float = 0.95) -> Iterator[str]:
                 f"{parameter.label} has no finite estimate: the data are separated in its "
                 "direction."
             )
+        elif not getattr(row, "estimable", True):
+            yield f"{parameter.label} {NOT_ESTIMABLE}."
         elif found.model.spec.custom or parameter.kind in ("score", "nest", "sd"):
             yield _other(found, parameter, _figure(row, conf_level, None))
         elif parameter.term == "Intercept" or parameter.kind == "threshold":
@@ -134,21 +140,9 @@ def _change(found: Estimate, parameter: Parameter) -> str | None:
     """The comparison of predictors that a coefficient stands for, if it stands for one alone."""
     coding = found.model.coding
     column = coding.columns[parameter.column]
-    parts = column.parts if column.level is None else column.parts[:-1]
-    factor = coding.factors[parts[0][0]]
-    own = {v for f, _, _ in parts for v in coding.factors[f].expression.variables}
-    related = [
-        k
-        for k in coding.formulas.get("main", ())
-        if coding.columns[k].term != column.term and coding.variables_of(k) & own
-    ]
-    if (
-        len(parts) > 1
-        or factor.contrasts
-        or (factor.levels is None and len(factor.names) > 1)
-        or any(coding.variables_of(k) <= own for k in related)
-    ):
+    if (where := conditions(coding, parameter.column)) is None:
         return None
+    factor = coding.factors[column.parts[0][0]]
     name = variable_label(found, column.term)
     if factor.levels is None:
         text = (
@@ -157,19 +151,8 @@ def _change(found: Estimate, parameter: Parameter) -> str | None:
             else f"for each unit more of {name}"
         )
     else:
-        level = [one for k, one in enumerate(factor.levels) if k != factor.base][parts[0][1]]
+        level = [one for k, one in enumerate(factor.levels) if k != factor.base][column.parts[0][1]]
         text = f"for {name} = {level} compared with {factor.levels[factor.base]}"
-    partners = {
-        f.expression.label: f
-        for k in related
-        for f in coding.factors_of(k)
-        if not set(f.expression.variables) & own
-    }
-    where = [
-        f"{label} is "
-        f"{0 if f.levels is None else 'at its average level' if f.contrasts else f.levels[f.base]}"
-        for label, f in partners.items()
-    ]
     return text + (f", where {' and '.join(where)}" if where else "")
 
 

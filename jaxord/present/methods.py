@@ -5,14 +5,15 @@ from importlib.metadata import version
 
 from jaxord.estimation.estimate import Estimate
 from jaxord.inference.brant import has_brant_test
-from jaxord.inference.selection import ALPHA, TOLERANCE
+from jaxord.inference.selection import Choice
+from jaxord.inference.shifts import ALPHA, MOST_RATIO, TOLERANCE
 from jaxord.present.summary import errors_line
 from jaxord.present.wording import title, variable_label
 
 
-def methods_paragraph(found: Estimate, checked: bool) -> str:
-    """`checked` says whether the slopes were tested and the alternatives compared."""
-    return " ".join(_sentences(found, checked))
+def methods_paragraph(found: Estimate, choice: Choice | None) -> str:
+    """There is a `choice` if the slopes were tested and the alternatives compared."""
+    return " ".join(_sentences(found, choice))
 
 
 def _estimator(found: Estimate) -> str:
@@ -24,7 +25,7 @@ def _estimator(found: Estimate) -> str:
     return "weighted pseudo-likelihood" if found.weighted else "maximum likelihood"
 
 
-def _sentences(found: Estimate, checked: bool) -> Iterator[str]:
+def _sentences(found: Estimate, choice: Choice | None) -> Iterator[str]:
     census, model, levels = found.census, found.model, found.model.levels
     described = f"{len(levels)} levels"
     if model.family.ordered:
@@ -40,11 +41,26 @@ def _sentences(found: Estimate, checked: bool) -> Iterator[str]:
     if dropped := census.rows - census.used - census.outside - census.weightless:
         yield f"We left out {dropped:,} rows because of missing values."
     yield f"Standard errors: {errors_line(found)}."
-    if checked:
-        tests = "Brant's test" if has_brant_test(model.spec) else "Wald tests"
-        yield (
-            f"We checked that slopes were parallel with {tests}, and judged a simpler model "
-            f"inadequate only if a test against a freer one rejected at {ALPHA:g} and some level's "
-            f"predicted probability moved by more than {TOLERANCE:g} on average."
-        )
+    if not found.asymptotic:
+        yield "Large-sample tests and intervals were corrected where the data were too few."
+    if choice is not None:
+        yield from _checks(found, choice)
     yield f"Intervals are 95%. We used jaxord {version('jaxord')}."
+
+
+def _checks(found: Estimate, choice: Choice) -> Iterator[str]:
+    tests = "Brant's test" if has_brant_test(found.model.spec) else "Wald tests"
+    yield (
+        f"We checked that slopes were parallel with {tests}. A departure mattered if its test "
+        f"rejected at {ALPHA:g} and, in some level of a factor or fifth of a number, allowing for "
+        f"it moved some outcome level's mean probability by more than {TOLERANCE:g} or by a ratio "
+        f"above {MOST_RATIO:g}."
+    )
+    freed = ", ".join(variable_label(found, term) for term in choice.freed)
+    yield f"That was so for {freed}." if freed else "That was so for no term."
+    recommended = choice.candidates[choice.recommended]
+    if recommended.model.spec == found.model.spec:
+        yield "The fitted model was therefore kept."
+    else:
+        yield f"We therefore recommend the {choice.recommended} model,"
+        yield "from which the predicted probabilities come."

@@ -11,7 +11,8 @@ from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.inference.coefficients import tidy
 from jaxord.inference.nested import model_names
 from jaxord.inference.statistics import likelihood_statistics
-from jaxord.present.summary import errors_line
+from jaxord.present.meaning import term_notes
+from jaxord.present.summary import correction_notes, errors_line
 from jaxord.present.table import Table, with_notes
 from jaxord.present.text import interval, number
 from jaxord.present.wording import direction, variable_label
@@ -55,14 +56,20 @@ def coefficient_rows(found: Estimate, exponentiate: bool, conf_level: float) -> 
         elif parameter.variable not in (None, parameter.term):
             category = parameter.term.removeprefix(parameter.variable)
         seen.add(heading)
+        if not row.get("estimable", True):
+            row["kind"] = "not estimable"
+        elif exponentiate and parameter.kind == "coefficient" and coding.is_basis(parameter.column):
+            row["kind"] = "basis"
         rows.append({**row, "heading": heading, "category": category})
     frame = pd.DataFrame(rows, columns=["heading", "category", *table.columns])
     return frame.assign(level=["" if pd.isna(row["level"]) else str(row["level"]) for row in rows])
 
 
 def _cell(row: Any) -> str:
-    if row.kind == "reference":
-        return "reference"
+    if row.kind in ("reference", "not estimable"):
+        return str(row.kind)
+    if row.kind == "basis":
+        return "part of a curve"
     digits = (
         2
         if not row.conf_high - row.conf_low < 0.1
@@ -104,6 +111,8 @@ def table(
             f"{name}: {shown} ({100 * conf_level:g}% interval); {direction(one, ratios)}. "
             f"Standard errors: {errors_line(one)}."
         )
+        notes += [f"{name}: {note}." for note in correction_notes(one, tidy(one))]
+    notes += dict.fromkeys(note for one in found for note in term_notes(one))
     keys = list(dict.fromkeys(key for cells in columns.values() for key in cells))
     rank = {
         part: k
@@ -119,7 +128,7 @@ def table(
         ]
         for last, key in zip([(), *keys], keys, strict=False)
     ]
-    criteria = [likelihood_statistics(one).get("aic", np.nan) for one in found]
+    criteria = [likelihood_statistics(one, tested=False).get("aic", np.nan) for one in found]
     rows.append(["Observations", "", "", *(f"{one.census.nobs:,}" for one in found)])
     rows.append(["AIC", "", "", *(f"{aic:,.1f}" if np.isfinite(aic) else "" for aic in criteria)])
     frame = pd.DataFrame(rows, columns=["Variable", "Category", "Level", *columns])

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from jaxord import progress
@@ -12,7 +11,8 @@ from jaxord.errors import ConvergenceError, DataError, FitWarning
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.refits import refit
 from jaxord.families.catalogue import WITH_CUTPOINTS
-from jaxord.inference.selection import ALPHA, TOLERANCE, Choice, choose_model
+from jaxord.inference.selection import Choice, choose_model
+from jaxord.inference.shifts import ALPHA, TOLERANCE
 from jaxord.present.methods import methods_paragraph
 from jaxord.present.wording import title
 
@@ -54,8 +54,9 @@ def _choice(found: Estimate) -> tuple[Choice | None, str]:
     if model.spec.name not in WITH_CUTPOINTS or len(model.levels) < 3 or not model.coding.terms():
         return None, "This model has no parallel slopes, so there are no alternatives to compare."
     try:
-        parallel = refit(found, "report", nonparallel=()) if model.spec.nonparallel else found
-        return choose_model(replace(parallel, draws=None), ALPHA, TOLERANCE), ""
+        anew = model.spec.nonparallel or found.draws
+        parallel = refit(found, "report", nonparallel=()) if anew else found
+        return choose_model(parallel, ALPHA, TOLERANCE), ""
     except (DataError, ConvergenceError) as error:
         return None, str(error)
 
@@ -64,7 +65,7 @@ def _sections(found: Estimate, choice: Choice | None, why_not: str) -> Iterator[
     from jaxord.present import report_sections as parts  # it imports matplotlib, which is slow
 
     best = choice.candidates[choice.recommended] if choice else found
-    best = found if best.model.spec == found.model.spec else best
+    best = found if best.model.spec == found.model.spec and not found.crossed else best
     no_alternatives = iter([parts.Item("note", why_not)])
     alternatives = parts.alternatives_section(found, best, choice) if choice else no_alternatives
     sections = {
@@ -74,6 +75,6 @@ def _sections(found: Estimate, choice: Choice | None, why_not: str) -> Iterator[
         "Checks": parts.checks_section(found, choice),
         "Alternatives and recommendation": alternatives,
         "Predicted probabilities": parts.probabilities_section(best),
-        "Methods": iter([parts.Item("text", methods_paragraph(found, checked=bool(choice)))]),
+        "Methods": iter([parts.Item("text", methods_paragraph(found, choice))]),
     }
     return ((heading, list(parts.attempted(items))) for heading, items in sections.items())

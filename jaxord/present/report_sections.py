@@ -3,7 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,12 +12,14 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from jaxord.data.sampling import clustered
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.inference.departures import OMNIBUS
 from jaxord.inference.goodness import goodness_of_fit
-from jaxord.inference.nested import term_tests
-from jaxord.inference.selection import ALPHA, OPTIMISM, TOLERANCE, Choice
+from jaxord.inference.selection import OPTIMISM, Choice, ratio_text
+from jaxord.inference.shifts import ALPHA, MOST_RATIO, TOLERANCE
+from jaxord.inference.terms import term_tests
 from jaxord.present import plot, summary
 from jaxord.present.descriptive import describe_sample
 from jaxord.present.explain import sentences
@@ -59,8 +61,9 @@ def _tests(tests: pd.DataFrame, heading: str, name: Callable[[str], str], **more
         "df": [degrees(row["df"], row.get("df_denom", np.nan)) for _, row in tests.iterrows()],
         "p": list(map(p_value, tests.p_value)),
     }
-    methods = " or ".join(filter(None, dict.fromkeys(tests.get("method", ()))))
-    notes = [f"Method: {methods}."] if methods else []
+    methods = list(filter(None, dict.fromkeys(tests.get("method", ()))))
+    notes = [f"Method: {methods[0]}."] if len(methods) == 1 else []
+    more |= {"Method": list(tests.method)} if len(methods) > 1 else {}
     return _table(columns | more, *notes, *tests.attrs.get("notes", ()))
 
 
@@ -101,6 +104,8 @@ def table_one_section(found: Estimate) -> Iterator[Item]:
     if found.model.spec.choice:
         raise found.refuse("Table 1", "its outcome belongs to cases, not rows.")
     coding, sample = found.model.coding, found.rows("report").problem.sample
+    if found.model.spec.points and not sample.request.cluster:  # a group's rows are not independent
+        sample = replace(sample, sampling=clustered(sample.carried[sample.request.groups[0]]))
     groups = [name for name, variable in coding.variables.items() if variable.groups]
     yield Item("table", describe_sample(sample, coding.predictors(), groups))
 
@@ -121,27 +126,22 @@ def checks_section(found: Estimate, choice: Choice | None) -> Iterator[Item]:
     yield from attempted(_goodness(found))
 
 
-def _verdict(row: Any) -> str:
-    if np.isnan(row.p_value):
-        return "cannot be tested"
-    if row.p_value >= ALPHA:
-        return "no evidence against"
-    return "not parallel" if row.probability_shift > TOLERANCE else "differs too little to matter"
-
-
 def _parallel_slopes(found: Estimate, evidence: pd.DataFrame) -> Iterator[Item]:
     yield Item("heading", "Are the slopes parallel?")
     yield Item(
         "text",
-        "The range is across cutpoints. The shift is how far freeing the term moves a level's "
-        "predicted probability, in percentage points on average.",
+        "The range is across cutpoints. The shift is the most that freeing the term moves a "
+        "level's mean probability in any of its groups, in percentage points and as a ratio. A "
+        f"term is not parallel if p is below {ALPHA:g} and the shift is above {100 * TOLERANCE:g} "
+        f"point or a ratio of {MOST_RATIO:g}.",
     )
     measure = "ratio" if "ratio_low" in evidence else "slope"
     ranges = evidence[[f"{measure}_low", f"{measure}_high"]].to_numpy()
     more = {
         f"Range of {measure}": [interval(low, high, 3) for low, high in ranges],
         "Shift": _points(evidence.probability_shift),
-        "Verdict": list(map(_verdict, evidence.itertuples())),
+        "As a ratio": list(map(ratio_text, evidence.probability_ratio)),
+        "Verdict": list(evidence.verdict),
     }
     named = evidence.rename(index={OMNIBUS: "All terms"})
     yield _tests(named, "Term", partial(variable_label, found), **more)
@@ -173,6 +173,7 @@ def alternatives_section(found: Estimate, best: Estimate, choice: Choice) -> Ite
         **{name: [f"{one:,.1f}" for one in table[key]] for name, key in criteria.items()},
         "p": list(map(p_value, table.p_value)),
         "Shift": _points(table.probability_shift),
+        "As a ratio": list(map(ratio_text, table.probability_ratio)),
         "Adequate": ["yes" if one else "no" for one in table.adequate],
     }
     yield _table(columns, "p and shift compare each model with the freest of its kind.")

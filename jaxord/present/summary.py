@@ -6,14 +6,17 @@ from html import escape
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxord.estimation.estimate import Estimate
 from jaxord.families.choice import ChoiceSpec
+from jaxord.inference.calibration.reference import WALD
 from jaxord.inference.choices import random_covariance
 from jaxord.inference.coefficients import exponentiated, tidy
 from jaxord.inference.results import p_phrase
+from jaxord.present.meaning import term_notes
 from jaxord.present.text import aligned, degrees, interval, number, p_value, printable
-from jaxord.present.wording import direction, title
+from jaxord.present.wording import direction, title, variable_label
 
 _WIDTH = 100
 _MOST_LISTED = 12
@@ -121,8 +124,8 @@ def _choice_facts(spec: ChoiceSpec, levels: Sequence[Any]) -> Facts:
     return [("Random", draws if terms else ""), ("Nests", "; ".join(nests))]
 
 
-def _table(found: Estimate) -> tuple[list[str], list[list[str]]]:
-    table, measure = tidy(found), found.model.family.measure
+def _table(found: Estimate, table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
+    table, measure = table.copy(), found.model.family.measure
     table["label"] = found.model.layout.labels
     thresholds = table.index[table.kind == "threshold"]
     hidden = thresholds[2:-2] if len(thresholds) > _MOST_THRESHOLDS else thresholds[:0]
@@ -130,15 +133,21 @@ def _table(found: Estimate) -> tuple[list[str], list[list[str]]]:
     header = ["", "estimate", "std. error", "z" if found.df is None else "t", "p"]
     header += [measure] if measure else []
     header.append("95% percentile interval" if found.draws else "95% interval")
-    ratios = exponentiated(found, table.copy(), table.kind == "coefficient") if measure else table
+    ratios = exponentiated(found, table.copy()) if measure else table
     rows = []
     for row, ratio in zip(table.itertuples(), ratios.itertuples(), strict=True):
-        tested = row.kind not in ("threshold", "nest", "score") and np.isfinite(row.statistic)
+        tested = row.kind not in ("threshold", "nest", "score") and np.isfinite(row.p_value)
         cells = [row.label, number(row.estimate), number(row.std_error)]
-        cells += [f"{row.statistic:.2f}", p_value(row.p_value)] if tested else ["", ""]
-        if not measure:
+        cells += (
+            ["" if np.isnan(row.statistic) else f"{row.statistic:.2f}", p_value(row.p_value)]
+            if tested
+            else ["", ""]
+        )
+        if not getattr(row, "estimable", True):
+            cells += [""] * bool(measure) + ["not estimable"]
+        elif not measure:
             cells.append(interval(row.conf_low, row.conf_high))
-        elif row.kind == "coefficient":
+        elif row.kind == "coefficient" and ratio.measure == measure:
             cells += [number(ratio.estimate, 3), interval(ratio.conf_low, ratio.conf_high, 3)]
         rows.append(cells)
         if len(hidden) and row.Index == hidden[0] - 1:
@@ -146,10 +155,12 @@ def _table(found: Estimate) -> tuple[list[str], list[list[str]]]:
     return header, [cells + [""] * (len(header) - len(cells)) for cells in rows]
 
 
-def _closing(found: Estimate, statistics: Mapping[str, float]) -> Facts:
+def _closing(found: Estimate, table: pd.DataFrame, statistics: Mapping[str, Any]) -> Facts:
     """How well it fits, and what to beware of."""
     choice = found.model.spec.choice
     pairs = [
+        *_under("Terms", term_notes(found)),
+        *_under("Corrected", correction_notes(found, table)),
         *(_likelihood_facts(found, statistics) if np.isfinite(found.loglik) else []),
         ("Groups", _groups_line(found, statistics) if "n_groups" in statistics else ""),
         ("Nests", _test_line("nest_lr", "against conditional logit, LR", statistics)),
@@ -160,12 +171,28 @@ def _closing(found: Estimate, statistics: Mapping[str, float]) -> Facts:
     return [(name, text) for name, text in pairs if text]
 
 
+def correction_notes(found: Estimate, table: pd.DataFrame) -> Iterator[str]:
+    """Which of `tidy`'s p-values and intervals are not the large-sample ones."""
+    parameters = found.model.layout.parameters
+    names = np.array(
+        [
+            variable_label(found, p.variable) if p.column and p.variable else f"{p.kind}s"
+            for p in parameters
+        ]
+    )
+    for method in sorted(set(table.get("method", ())) - {WALD}):
+        which = ", ".join(dict.fromkeys(names[table.method == method]))
+        yield f"the usual intervals would not hold for some estimates of {which} ({method})"
+
+
 def _likelihood_facts(found: Estimate, statistics: Mapping[str, float]) -> Facts:
     likelihood = f"log-likelihood {found.loglik:.4f}"
     criteria = f"AIC {statistics['aic']:.2f}, BIC {statistics['bic']:.2f}"
     if found.weighted:
         likelihood, criteria = f"pseudo {likelihood}", f"design-based AIC {statistics['aic']:.2f}"
-    if np.isfinite(statistics["null_loglik"]):
+    if found.crossed:
+        criteria = ""
+    elif np.isfinite(statistics["null_loglik"]):
         likelihood += f" (null {statistics['null_loglik']:.4f})"
         criteria += f", McFadden R² {statistics['mcfadden']:.4f}"
     test = _test_line("lr", "LR", statistics) or _test_line("wald", "Wald", statistics)
@@ -173,13 +200,15 @@ def _likelihood_facts(found: Estimate, statistics: Mapping[str, float]) -> Facts
     return [("Likelihood", f"{likelihood}; {size}"), ("Model test", test), ("Fit", criteria)]
 
 
-def _test_line(key: str, name: str, statistics: Mapping[str, float]) -> str:
+def _test_line(key: str, name: str, statistics: Mapping[str, Any]) -> str:
     parts = ("statistic", "df", "df_denom", "p_value")
     statistic, df, denominator, p = (statistics.get(f"{key}_{part}", np.nan) for part in parts)
     if np.isnan(statistic):
         return ""
     distribution = "χ²" if np.isnan(denominator) else "F"
-    return f"{name} {distribution}({degrees(df, denominator)}) = {statistic:.2f}, {p_phrase(p)}"
+    line = f"{name} {distribution}({degrees(df, denominator)}) = {statistic:.2f}, {p_phrase(p)}"
+    method = statistics.get(f"{key}_method")
+    return f"{line} (by the {method} test)" if method else line
 
 
 def _groups_line(found: Estimate, statistics: Mapping[str, float]) -> str:
@@ -221,11 +250,12 @@ def _wrapped(facts: Facts) -> list[str]:
 
 
 def as_text(found: Estimate, statistics: Mapping[str, float]) -> str:
+    table = tidy(found)
     parts = [
         [printable(title(found))],
         _wrapped(facts(found)),
-        aligned(*_table(found)),
-        _wrapped(_closing(found, statistics)),
+        aligned(*_table(found, table)),
+        _wrapped(_closing(found, table, statistics)),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts)
 
@@ -239,10 +269,11 @@ def as_html(found: Estimate, statistics: Mapping[str, float]) -> str:
     def listing(pairs: Facts) -> str:
         return f"<table>{''.join(line(list(pair), 'td', 'left') for pair in pairs)}</table>"
 
-    header, rows = _table(found)
+    table = tidy(found)
+    header, rows = _table(found, table)
     head = line(header, "th", "right")
     lines = "".join(line(row, "td", "right") for row in rows)
     body = f"<h4>{escape(title(found))}</h4>{listing(facts(found))}"
     body += f"<table><thead>{head}</thead><tbody>{lines}</tbody></table>"
-    body += listing(_closing(found, statistics))
+    body += listing(_closing(found, table, statistics))
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxord.inference.selection import ratio_text
+from jaxord.inference.shifts import verdicts
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -58,9 +61,11 @@ def test_lines(tests: pd.DataFrame) -> list[str]:
             p_value(row.p_value),
             interval(row[f"{measure}_low"], row[f"{measure}_high"], 3),
             number(row.probability_shift),
+            ratio_text(row.probability_ratio),
+            verdict,
             *([row.get("method")] if shown else []),
         ]
-        for name, row in tests.iterrows()
+        for (name, row), verdict in zip(tests.iterrows(), verdicts(tests), strict=True)
     ]
     return aligned(
         [
@@ -70,6 +75,8 @@ def test_lines(tests: pd.DataFrame) -> list[str]:
             "p",
             f"range of {measure}",
             "shift",
+            "as a ratio",
+            "verdict",
             *(["method"] if shown else []),
         ],
         rows,

@@ -16,6 +16,7 @@ SCRIPTS = {
     "inference": "main",
     "surveys": "main",
     "choices": "main",
+    "answers": "main",
     "rms": "rms",
     "brglm2": "brglm2",
 }

@@ -1,6 +1,7 @@
 """Plots of the coefficients: a forest plot, and slopes by cutpoint against the common one."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxord.families.catalogue import WITH_CUTPOINTS
 from jaxord.inference.brant import has_brant_test
 from jaxord.inference.coefficients import tidy
 from jaxord.inference.cutpoints import cutpoint_fits
+from jaxord.present.meaning import conditions
 from jaxord.present.models_table import coefficient_rows
 from jaxord.present.plot import style
 from jaxord.present.wording import direction
@@ -24,10 +26,13 @@ MOST_ROWS = 120
 def _chosen(
     found: Estimate, table: pd.DataFrame, terms: Sequence[str] | None, purpose: str
 ) -> pd.DataFrame:
-    table = table[table.kind.isin(["coefficient", "reference"])]
     if terms is not None:
         wanted = found.model.coding.find_terms(as_list(terms), "terms")
         table = table[table.variable.bfill().isin(wanted)]
+    drawn = table[table.kind == "coefficient"]
+    if not len(drawn) and table.kind.isin(["basis", "not estimable"]).any():
+        raise found.refuse(purpose, "no coefficient here is a ratio. See jo.plot.probabilities.")
+    table = table[table.kind.isin(["coefficient", "reference"]) & table.heading.isin(drawn.heading)]
     if not 0 < table.groupby(["heading", "category"]).ngroups <= MOST_ROWS:
         raise found.refuse(
             purpose, f"it shows from 1 to {MOST_ROWS} coefficients. Choose some with terms=."
@@ -40,11 +45,18 @@ def forest_height(rows: int, per_row: int) -> float:
     return style.rows_height(round(rows * max(1, per_row / 2.5)))
 
 
-def _row_name(heading: str, category: str, is_reference: bool) -> str:
+def _for_whom(found: Estimate, term: str) -> str:
+    """A main effect inside an interaction is that of one group only."""
+    coding = found.model.coding
+    where = conditions(coding, coding.terms()[term][0]) if term in coding.terms() else None
+    return f", where {' and '.join(where)}" if where else ""
+
+
+def _row_name(heading: str, category: str, where: str, is_reference: bool) -> str:
     if not category:
-        return heading
+        return heading + where
     short = heading if len(heading) <= 28 else f"{heading[:27]}…"
-    return f"{short}: {category} (reference)" if is_reference else f"{short}: {category}"
+    return f"{short}: {category} (reference)" if is_reference else f"{short}: {category}{where}"
 
 
 def _draw(found: Estimate, table: pd.DataFrame, ax: Axes | None) -> tuple[Axes, dict[Any, int]]:
@@ -70,7 +82,12 @@ def _draw(found: Estimate, table: pd.DataFrame, ax: Axes | None) -> tuple[Axes, 
     null, references = float(ratios), table.y[table.kind == "reference"].tolist()
     ax.plot([null] * len(references), references, "o", color=style.FAINT, mfc="white", ms=4.5)
     ax.axvline(null, color=style.FAINT, linewidth=0.8, zorder=0)
-    style.row_labels(ax, [_row_name(*key, y in references) for key, y in rows.items()])
+    where = dict(
+        zip(table.heading, map(partial(_for_whom, found), table.variable.bfill()), strict=True)
+    )
+    style.row_labels(
+        ax, [_row_name(*key, where[key[0]], y in references) for key, y in rows.items()]
+    )
     if ratios:
         style.ratio_axis(ax)
     ax.set_xlabel(style.label(direction(found), 45, 3))

@@ -1,0 +1,1 @@
+"""How far large-sample standard errors can be trusted on the data at hand."""

@@ -1,0 +1,70 @@
+"""What compares groups has only as many degrees of freedom as there are groups.
+
+This is Satterthwaite's approximation for a random intercept, with the downward bias of its
+maximum-likelihood variance undone, in the manner of Kenward and Roger (1997, Biometrics 53).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxord.engine.information import Dense
+from jaxord.estimation.corrections.protocol import Correction, JointCorrection
+from jaxord.estimation.corrections.scores import inverse_root
+from jaxord.estimation.covariance import carried, inverse
+from jaxord.estimation.problem import Problem
+
+_GROUPS_PER_PARAMETER = 50
+"""With more, even a fit whose every parameter compared groups would need no correction."""
+
+
+@dataclass(frozen=True, eq=False)
+class FewGroups:
+    """`between` is the part of the covariance `whole` that grows with the groups' variance."""
+
+    whole: np.ndarray
+    between: np.ndarray
+    groups: int
+    spent: float
+    """How many parameters compare groups, besides their variance."""
+
+    def each(self, jacobian: np.ndarray) -> Correction:
+        whole, between = (((jacobian @ m) * jacobian).sum(1) for m in (self.whole, self.between))
+        inflation, df = self._of(between / np.maximum(whole, 1e-300))
+        return Correction(inflation, df, np.zeros(len(df)), np.zeros(len(df)))
+
+    def joint(self, jacobian: np.ndarray) -> JointCorrection:
+        unit = inverse_root(carried(self.whole, jacobian)).T @ jacobian
+        inflation, df = self._of(np.trace(carried(self.between, unit)) / len(jacobian))
+        return JointCorrection(
+            float(inflation), float(df), float(df) / len(jacobian), method="Satterthwaite F"
+        )
+
+    def independent(self) -> np.ndarray:
+        return np.zeros(self.whole.shape)
+
+    def _of(self, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        share, left = np.clip(share, 1e-6, 1), max(self.groups - self.spent - 1, 1)
+        return 1 + share * (self.spent + 1) / left, left / share**2
+
+
+def few_groups(problem: Problem, free: np.ndarray) -> FewGroups | None:
+    groups, layout = problem.likelihood.weights.shape[1], problem.model.layout
+    if groups > _GROUPS_PER_PARAMETER * layout.size:
+        return None
+    fixed = layout.free_slots != "sd"
+    wider = np.where(fixed, free, np.sqrt(1.1 * free**2 + 0.02))
+    information = problem.objective()(np.stack([free, wider]), np.zeros(2, int), 2).information
+    if not np.isfinite(information.matrix).all():
+        return None
+    now, then = (inverse(Dense(one[None, fixed][:, :, fixed])) for one in information.matrix)
+    whitening = inverse_root(now)
+    growth, ways = np.linalg.eigh(carried(then - now, whitening.T))
+    shares = np.clip(growth / max(growth[-1], 1e-12), 0, 1)
+    report = (layout.report @ np.eye(layout.size))[:, fixed]
+    loadings = report @ now @ whitening @ ways
+    whole, between = loadings @ loadings.T, (loadings * shares) @ loadings.T
+    # The standard deviation itself is known from the groups alone.
+    (sd,) = layout.where(kind="sd")
+    whole[sd, sd] = between[sd, sd] = np.trace(whole) * 1e-12
+    return FewGroups(whole, between, groups, float(shares.sum()))

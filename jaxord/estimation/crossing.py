@@ -1,0 +1,119 @@
+"""Keep free cumulative curves from crossing in the rows that are fitted.
+
+Where curves cross, a level has a negative probability, the others sum to more than one, and the
+"likelihood" can beat the saturated model's. The maximum among fits that do not cross is found by
+a barrier that vanishes (Boyd and Vandenberghe, Convex Optimization, section 11.3).
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.engine.information import Dense, Evaluation
+from jaxord.engine.newton import Objective, Rules, Solution, Status, maximise
+from jaxord.engine.objectives import added, among, constrained, holding
+from jaxord.estimation.problem import Problem
+from jaxord.families.protocol import Bound
+
+_FREE_STEPS = 40
+"""A fit that has not settled by then is most likely running away through crossed curves."""
+_STRENGTHS = 0.02 / 20.0 ** np.arange(10)
+_AT_REST = 1e-3
+_SETTLED = 1e-5
+"""Once a stage gains less log-likelihood than this, a twentieth as much is left."""
+
+
+def _log_gaps(thresholds: str, y: Array, **slots: Any) -> Array:
+    """Falls to −∞ as two curves meet, but stays below zero, so separation is left as it is."""
+    return jnp.log(-jnp.expm1(-jnp.diff(slots[thresholds]))).sum()
+
+
+def barrier(problem: Problem) -> Objective:
+    """A function of the free parameters that is finite only if no fitted row's curves cross."""
+    layout = problem.model.layout
+    rows = problem.model.on(problem.matrices.whole, None, problem.sample.weights)
+    thresholds, *others = rows.model.slots
+    model = replace(
+        rows.model,
+        log_prob=Bound(_log_gaps, thresholds.name),
+        slots=(replace(thresholds, form="vector"), *others),
+    )
+    return constrained(replace(rows, model=model), layout.basis, layout.fixed)
+
+
+def crosses(problem: Problem, free: np.ndarray) -> np.ndarray:
+    """For each row of `free`, whether the curves cross in some fitted row."""
+    if not problem.model.may_cross:
+        return np.zeros(len(free), bool)
+    with np.errstate(all="ignore"):
+        return ~np.isfinite(barrier(problem)(free, np.arange(len(free)), 1).value)
+
+
+def solve(
+    problem: Problem,
+    starts: np.ndarray,
+    rules: Rules,
+    objective: Objective | None = None,
+    held: np.ndarray | None = None,
+) -> Solution:
+    """`maximise` for a batch of this problem, among the fits whose curves do not cross.
+
+    `starts` is choices × members × parameters, and its last choice must not cross. Each member
+    stays at its start along its `held` directions.
+    """
+
+    def hold(objective: Objective) -> Objective:
+        return objective if held is None else holding(objective, held)
+
+    objective = objective or problem.objective()
+    if not problem.model.may_cross or problem.allows_crossing or problem.model.spec.firth:
+        return maximise(hold(objective), starts, rules)
+    solution = maximise(hold(objective), starts, replace(rules, iterations=_FREE_STEPS))
+    unsettled = np.isin(solution.status, (Status.STALLED, Status.EXHAUSTED))
+    started = solution.status != Status.UNDEFINED
+    again = np.flatnonzero(unsettled | (started & crosses(problem, solution.params)))
+    if again.size:
+        _follow_barrier(problem, objective, hold, starts[::-1, again], again, solution)
+    return solution
+
+
+def _follow_barrier(
+    problem: Problem,
+    objective: Objective,
+    hold: Callable[[Objective], Objective],
+    starts: np.ndarray,
+    members: np.ndarray,
+    solution: Solution,
+) -> None:
+    """Solve `members` under an ever weaker barrier, and put their results in `solution`."""
+    wall, weights = barrier(problem), problem.sample.weights
+    lightest = weights[weights > 0].min()
+    for stage, strength in enumerate(_STRENGTHS):
+        # A last step that promises less than the barrier's own weight cannot cross it.
+        rules = Rules(gain=min(1e-7, strength * lightest / 100))
+        step = maximise(among(hold(added(objective, wall, strength)), members), starts, rules)
+        solution.iterations[members] += step.iterations
+        usable = np.isin(step.status, (Status.CONVERGED, Status.FLAT))
+        if stage == 0:
+            solution.status[members] = step.status
+        members, params = members[usable], step.params[usable]
+        if not members.size:
+            return
+        value, gradient, information = objective(params, members, 2)
+        # The barrier's own information is infinite in the limit, as if the curves were known to
+        # touch. Scaled once more, it is the finite part that the empty level's scores would add.
+        missing = strength**2 * wall(params, members, 2).information.matrix
+        found = Evaluation(value, gradient, Dense(information.matrix + missing))
+        going = (value - solution.value[members] > _SETTLED) | (stage == 0)
+        # The path is nearly linear in the barrier's strength.
+        ahead = params + (params - solution.params[members]) / 20 * (stage > 0)
+        solution.move(members, params, found, np.ones(len(members), bool))
+        solution.status[members] = step.status[usable]
+        solution.constrained[members] = np.abs(gradient).max(1) > _AT_REST
+        members, starts = members[going], np.stack([ahead[going], params[going]])
+        if not members.size:
+            return

@@ -1,0 +1,1 @@
+"""P-values and limits that hold where the large-sample ones would not. Nothing here resamples."""

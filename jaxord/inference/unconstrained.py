@@ -1,0 +1,69 @@
+"""The model in which every term has a slope per cutpoint, and its constraints."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jaxord.estimation.corrections.protocol import Corrector
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.model import Model
+from jaxord.estimation.starts import carried_over
+from jaxord.inference.calibration.score_test import NullFit
+from jaxord.inference.wald import independent_rows
+
+
+@dataclass(frozen=True)
+class Unconstrained:
+    """Estimates for `model`, in which every term has a slope per cutpoint."""
+
+    model: Model
+    params: np.ndarray
+    diverging: np.ndarray
+    covariance: np.ndarray
+    naive: Callable[[], np.ndarray]
+    df: float | None
+    corrector: Corrector | None = None
+
+
+def freed(model: Model) -> Model:
+    return replace(model, spec=replace(model.spec, nonparallel=tuple(model.coding.terms())))
+
+
+def parallel_terms(found: Estimate, purpose: str) -> list[str]:
+    """The terms whose slopes the fit holds parallel, of which there must be some."""
+    terms = [
+        term for term in found.model.coding.terms() if term not in found.model.spec.nonparallel
+    ]
+    if len(found.model.levels) < 3:
+        raise found.refuse(
+            purpose, "with two levels there is one cutpoint, and so nothing to compare."
+        )
+    found.require_plain_likelihood(purpose)
+    if not terms:
+        raise found.refuse(purpose, "it has no term with parallel slopes to test.")
+    return terms
+
+
+def slope_table(model: Model, term: str) -> np.ndarray:
+    """The positions of a nonparallel term's slopes, as columns × cutpoints."""
+    return model.layout.where(variable=term, kind="coefficient").reshape(-1, len(model.levels) - 1)
+
+
+def equal_slopes(model: Model, terms: Sequence[str]) -> np.ndarray:
+    """The independent constraints that make these terms' slopes parallel."""
+    at = np.concatenate([slope_table(model, term) for term in terms] or [np.zeros((0, 2), int)])
+    rows = np.zeros((at[:, 1:].size, len(model.layout.parameters)))
+    rows[np.arange(len(rows)), at[:, 1:].ravel()] = 1
+    rows[np.arange(len(rows)), at[:, :-1].ravel()] = -1
+    return (
+        rows
+        if model.spec.thresholds == "flexible"
+        else rows[independent_rows(rows @ model.layout.report)]
+    )
+
+
+def null_in(fit: Estimate, model: Model) -> NullFit:
+    """`fit`, as a point of the freer `model`."""
+    free = carried_over(fit.params, fit.model.layout, model.layout)
+    return NullFit(fit.problem.with_model(model), free)

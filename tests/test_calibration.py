@@ -1,0 +1,90 @@
+"""A quick part of the calibration grid, and the inputs on which tests once lost their size."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import jaxord as jo
+from tests import datasets
+from tests.calibration.cells import Cell
+from tests.calibration.grid import CHANCE, GRID, LIMITS, rates
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxord.FitWarning")
+QUICK = [
+    Cell("logit", 150, 4, traits="gap small"),
+    Cell("logit", 600, 4, "12 clusters", "between"),
+    Cell("logit", 600, 4, "weights", "small"),
+    Cell("multinomial", 150, 4, then="imputations"),
+]
+
+
+@pytest.mark.parametrize("cell", QUICK, ids=str)
+def test_cell(cell):
+    """With few runs, each function's rows are also judged together."""
+    assert cell in GRID
+    table = rates(cell, runs=40, faulty_runs=10)
+    assert not table.fails.any(), table[table.fails]
+    judged = table[table.kind != "power"]
+    assert 0.02 < np.average(judged.rate.fillna(0), weights=judged.answered) < LIMITS["size"]
+    assert table[table.kind == "power"].rate.median() > 0.3
+
+
+def sparse_levels(rng, spread):
+    data = pd.DataFrame(rng.normal(size=(100, 3)), columns=list("abc"))
+    latent = 0.5 * data.a + rng.logistic(size=100) * np.exp(spread * data.b)
+    fit = jo.ordinal("y ~ a + b + c", data.assign(y=np.digitize(latent, np.linspace(-2.5, 2.5, 6))))
+    return jo.parallel_tests(fit).p_value[["likelihood_ratio", "score", "brant"]]
+
+
+def small_groups(rng, spread):
+    group = np.arange(320) % 20
+    y = np.digitize(rng.logistic(size=320) * np.exp(spread * (group % 2 - 0.5) * 2), [-1, 0, 1])
+    fit = jo.ordinal("y ~ C(group)", pd.DataFrame({"y": y, "group": group}))
+    return jo.parallel_tests(fit).p_value[["likelihood_ratio", "score"]]
+
+
+def weak_scores(rng, effect):
+    x = rng.normal(size=300)
+    y = np.digitize(effect * x + rng.logistic(size=300), [-1.5, -0.5, 0.5, 1.5])
+    try:
+        return jo.term_tests(jo.stereotype("y ~ x", pd.DataFrame({"y": y, "x": x}))).p_value
+    except jo.ConvergenceError:  # the end levels are alike, so the others' scores have no bound
+        return pd.Series({"x": np.nan})
+
+
+def sparse_patterns(rng, curve):
+    data = datasets.wvs()
+    latent = (
+        0.01 * data.age + curve * ((data.age - 45) / 17) ** 2 / 2 + rng.logistic(size=len(data))
+    )
+    fit = jo.ordinal("y ~ age + gender + country", data.assign(y=np.digitize(latent, [0.5, 2.3])))
+    return jo.goodness_of_fit(fit).p_value[["pearson", "deviance"]]
+
+
+def close_substitutes(rng, fault):
+    """With a fault, three levels are near-perfect substitutes. These tests need many rows."""
+    rows = 10_000 if fault else 1000
+    x, z = rng.normal(size=rows), rng.uniform(-1.5, 1.5, rows)
+    index = np.c_[np.zeros(rows), 0.8 * x + 0.5 * z, -0.6 * x + z, 0.3 * x - 0.8 * z]
+    y = (index + rng.gumbel(size=(rows, 4))).argmax(1)
+    if fault:
+        first = (index[:, :2] + rng.gumbel(size=(rows, 2))).argmax(1)
+        y = first * (1 + (4 * index[:, 1:] + rng.gumbel(size=(rows, 3))).argmax(1))
+    fit = jo.multinomial("y ~ x + z", pd.DataFrame({"y": y, "x": x, "z": z}))
+    tests = jo.iia_tests(fit, seed=int(rng.integers(2**31))).xs(1, level="omitted")
+    return tests.p_value[["small_hsiao", "generalized_hausman"]]
+
+
+@pytest.mark.parametrize(
+    "tests", [sparse_levels, small_groups, weak_scores, sparse_patterns, close_substitutes]
+)
+def test_size_and_power(tests):
+    rng = np.random.default_rng(0)
+    true, false = (
+        pd.DataFrame([tests(rng, fault) for _ in range(runs)])
+        for fault, runs in [(0, 100), (0.8, 40)]
+    )
+    assert (stats.binom.sf((true < 0.05).sum() - 1, true.count(), LIMITS["size"]) > CHANCE).all()
+    assert (true.count() > 90).all()
+    assert ((false < 0.05).mean() > 0.5).all()
