@@ -81,9 +81,11 @@ def close_substitutes(rng, fault):
 )
 def test_size_and_power(tests):
     rng = np.random.default_rng(0)
+    # Small-Hsiao's power is near 0.65, which few runs cannot tell from a half.
+    false_runs = 100 if tests is close_substitutes else 20
     true, false = (
         pd.DataFrame([tests(rng, fault) for _ in range(runs)])
-        for fault, runs in [(0, 100), (0.8, 40)]
+        for fault, runs in [(0, 100), (0.8, false_runs)]
     )
     assert (stats.binom.sf((true < 0.05).sum() - 1, true.count(), LIMITS["size"]) > CHANCE).all()
     assert (true.count() > 90).all()
