@@ -54,8 +54,7 @@ class Fit:
             "The whole covariance matrix",
             "tidy() gives the standard errors.",
         )
-        unbounded = found.draws.unbounded if found.draws else False
-        finite = np.where((found.diverging != 0) | unbounded, np.nan, 1)
+        finite = np.where(found.unbounded, np.nan, 1)
         return pd.DataFrame(found.covariance.matrix * finite * finite[:, None], labels, labels)
 
     @property

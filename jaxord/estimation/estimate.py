@@ -177,6 +177,11 @@ class Estimate:
         return self.optimum.problem.sampling is not None
 
     @property
+    def unbounded(self) -> np.ndarray:
+        """Which parameters are infinite, in the fit or in some replicate of its bootstrap."""
+        return np.asarray((self.diverging != 0) | (self.draws.unbounded if self.draws else False))
+
+    @property
     def corrector(self) -> Corrector | None:
         if self.asymptotic:
             return None

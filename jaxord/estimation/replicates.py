@@ -79,7 +79,7 @@ def solve_replicates(
 def limits_of(optimum: Optimum, wave: Wave) -> tuple[np.ndarray, np.ndarray]:
     """Reported parameters, NaN if a replicate did not converge, and their `Draws.ends`."""
     problem, solution, layout = optimum.problem, wave.solution, optimum.problem.model.layout
-    params = problem.model.with_positive_spreads(solution.params @ layout.report.T)
+    params = problem.model.with_positive_spreads(layout.reported(solution.params))
     ends, flat = np.zeros(params.shape), np.flatnonzero(solution.status == Status.FLAT)
     if flat.size:
         reference = problem.objective()(optimum.free[None], np.zeros(1, int), 2)
@@ -96,7 +96,7 @@ def limits_of(optimum: Optimum, wave: Wave) -> tuple[np.ndarray, np.ndarray]:
 
 def converged_params(problem: Problem, solution: Solution) -> np.ndarray:
     """Reported parameters, with a row of NaN for each replicate that has no finite estimate."""
-    params = problem.model.with_positive_spreads(solution.params @ problem.model.layout.report.T)
+    params = problem.model.with_positive_spreads(problem.model.layout.reported(solution.params))
     return np.where((solution.status == Status.CONVERGED)[:, None], params, np.nan)
 
 

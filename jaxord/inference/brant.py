@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from jaxord.errors import warn
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.model import Model
 from jaxord.families.catalogue import Spec
@@ -34,10 +33,7 @@ def brant(fit: Fitted) -> pd.DataFrame:
     found = fit.estimate
     require_cumulative(found, "brant")
     terms = parallel_terms(found, "brant")
-    departures = Departures(found, unconstrained(found, fit_cutpoints(found, "brant")), terms)
-    for note in departures.notes:
-        warn(note)
-    return departures.table()
+    return Departures(found, unconstrained(found, fit_cutpoints(found, "brant")), terms).table()
 
 
 def has_brant_test(spec: Spec) -> bool:

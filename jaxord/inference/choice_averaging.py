@@ -141,9 +141,8 @@ class CaseAverager(Averager):
         return self.recoded_totals({**scenario.at, name: column.infer_objects()}, self.weights)
 
     def recoded_totals(self, at: Mapping[str, Any], weights: np.ndarray) -> Totals:
-        rows = (
-            long_rows(self.found, with_values(self.frame, at), self.rows.cases) if at else self.rows
-        )
+        frame = with_values(self.frame, at) if at else self.frame
+        rows = long_rows(self.found, frame, self.rows.cases) if at else self.rows
         rows = replace(rows, alternative=self.rows.alternative)
         shares = on_cases(
             self.found.model,
@@ -157,5 +156,5 @@ class CaseAverager(Averager):
             values = shares.each(self.params[0]) * weights[:, None]
             return Totals(values, np.empty(0), self.summed(weights))
         totals, jacobians = zip(*map(shares.totals, self.params), strict=True)
-        unknown = unsupported_rows(self.found, with_values(self.frame, at), self.rows.cases).any()
+        unknown = unsupported_rows(self.found, frame, self.rows.cases).any()
         return Totals(np.array(totals), jacobians[0], self.summed(weights)).unless(unknown)

@@ -67,6 +67,7 @@ def linear_table(
     known: np.ndarray,
 ) -> pd.DataFrame:
     """Tests and intervals for `rows @ params` plus constants, or for the parameters themselves."""
+    unbounded = np.zeros(len(values), bool)
     if fit.draws is not None:
         unbounded = (
             fit.draws.unbounded if rows is None else (rows[:, fit.draws.unbounded] != 0).any(1)
@@ -74,17 +75,18 @@ def linear_table(
         errors = np.where(unbounded, np.nan, errors)
     reference = reference_for(fit, errors, rows).without(~known)
     table = wald_table(values, errors, reference, conf_level)
-    if interval in ("percentile", "bca"):
-        rows = np.eye(len(values)) if rows is None else rows
-        draws = replicates_of(fit, interval).of(rows) + (values - rows @ fit.params)
+    from_replicates = interval in ("percentile", "bca")
+    if not (from_replicates or unbounded.any()):
+        return table
+    rows = np.eye(len(values)) if rows is None else rows
+    draws = replicates_of(fit, interval).of(rows) + (values - rows @ fit.params)
+    if from_replicates:
         limits = bootstrap_interval(fit, values, draws, rows, conf_level, interval)
         table[LIMITS] = widened(
             limits, table[LIMITS].to_numpy(), beyond_percentiles(fit, reference)
         )
         table.loc[~known | reference.unusable, LIMITS] = np.nan
-    if fit.draws is not None and unbounded.any():
-        rows = np.eye(len(values)) if rows is None else rows
-        draws = fit.draws.of(rows) + (values - rows @ fit.params)
+    if unbounded.any():
         table["p_value"] = np.where(
             unbounded & known, percentile_p_value(fit, draws), table.p_value
         )

@@ -1,12 +1,13 @@
 """How far each term departs from parallel slopes: a Wald test, and the size of the departure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from jaxord.data.source import listed
+from jaxord.errors import warn
 from jaxord.estimation.corrections.protocol import JointCorrection
 from jaxord.estimation.covariance import carried
 from jaxord.estimation.estimability import NOT_ESTIMABLE, estimable, testable_part
@@ -20,6 +21,12 @@ from jaxord.inference.unconstrained import Unconstrained, equal_slopes, null_in,
 from jaxord.inference.wald import wald
 
 OMNIBUS = "omnibus"
+
+
+def too_sparse_notes(tests: Mapping[str, Test]) -> list[str]:
+    lost = [name for name, test in tests.items() if test.df > 0 and np.isnan(test.p_value)]
+    note = f"{listed(lost)} has no test: the data are too sparse for its covariance."
+    return [note] if lost else []
 
 
 class Departures:
@@ -76,6 +83,9 @@ class Departures:
 
     def table(self, by_scores: bool = False) -> pd.DataFrame:
         """The omnibus test, then each term's test, its range and its effect on probabilities."""
+        notes = [] if by_scores else self.notes
+        for note in notes:
+            warn(note)
         whole = self.terms if by_scores else self.testable
         asked = {OMNIBUS: whole} | {term: [term] for term in self.terms}
         tests = {name: self.test(terms, by_scores) for name, terms in asked.items()}
@@ -87,11 +97,8 @@ class Departures:
         low, high = np.array([(np.nan, np.nan), *map(self._range, self.terms)]).T
         sizes = {f"{measure}_low": low, f"{measure}_high": high}
         sizes["probability_shift"], sizes["probability_ratio"] = np.array(shifts).T
-        notes = [] if by_scores else self.notes
         notes += [f"{name!r} {NOT_ESTIMABLE}." for name, test in tests.items() if test.df == 0]
-        if lost := [name for name, test in tests.items() if test.df > 0 and np.isnan(test.p_value)]:
-            notes.append(f"{listed(lost)} has no test: the data are too sparse for its covariance.")
-        return test_table(tests, notes, **sizes)
+        return test_table(tests, notes + too_sparse_notes(tests), **sizes)
 
     def _range(self, term: str) -> tuple[float, float]:
         fit, free, at = self.fit, self.free, slope_table(self.free.model, term)

@@ -42,12 +42,14 @@ def group_effects(fit: Fitted, conf_level: float = 0.95) -> pd.DataFrame:
     mode, spread = intercepts(found.params)
     own = reference(spread, None)
     if not found.asymptotic:
-        own = reference(_prediction_errors(found, intercepts), len(mode) - 1)
+        own = reference(_prediction_errors(found, intercepts, mode), len(mode) - 1)
     table = wald_table(mode, spread, own, conf_level).drop(columns=["statistic", "p_value"])
     return table.set_axis(problem.units)
 
 
-def _prediction_errors(fit: Estimate, intercepts: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _prediction_errors(
+    fit: Estimate, intercepts: Callable[[np.ndarray], np.ndarray], fitted: np.ndarray
+) -> np.ndarray:
     variances, layout = fit.covariance.variances(), fit.model.layout
     # The standard deviation may well be larger, and the groups then less shrunk than they are.
     params = np.append(fit.params[:-1], fit.params[-1] + 1.5 * np.sqrt(max(variances[-1], 0)))
@@ -55,7 +57,7 @@ def _prediction_errors(fit: Estimate, intercepts: Callable[[np.ndarray], np.ndar
     steps = _STEP * layout.reported(np.eye(layout.size))
     slopes = np.array([intercepts(params + step)[0] - mode for step in steps]).T / _STEP
     jacobian = np.nan_to_num(slopes) @ layout.free(np.eye(len(params))).T
-    shrinkage = mode - intercepts(fit.params)[0]
+    shrinkage = mode - fitted
     return np.asarray(np.sqrt(spread**2 + shrinkage**2 + std_errors(fit.covariance, jacobian) ** 2))
 
 

@@ -29,8 +29,7 @@ def ratio_test(
     statistic = max(2 * ((large.loglik if large_loglik is None else large_loglik) - loglik), 0)
     if not large.is_sampled:
         return for_few_groups(chi2_test(statistic, len(rows)), large, rows)
-    infinite = (large.diverging != 0) | (large.draws.unbounded if large.draws else False)
-    if rows[:, infinite].any():
+    if rows[:, large.unbounded].any():
         return Test(np.nan, len(rows), np.nan)
     naive = large.naive or large.rows("The design-based likelihood ratio").naive
     correction = large.corrector.joint(rows) if large.corrector else None

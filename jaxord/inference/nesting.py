@@ -7,7 +7,7 @@ import numpy as np
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.families.choice import ChoiceSpec
-from jaxord.inference.wald import independent_rows, selector
+from jaxord.inference.wald import independent_constraints, selector
 
 _LOG_ODDS = ("multinomial", "adjacent_category", "stereotype")
 _GLIMPSE_ROWS, _NAME_CHECK_ROWS = 50_000, 1000
@@ -151,7 +151,7 @@ def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
         return None
     extra = np.flatnonzero([label not in labels for label in large.model.layout.labels])
     rows = selector(extra, len(large.params))
-    return rows[independent_rows(rows @ large.model.layout.report)]
+    return independent_constraints(rows, large.model.layout)
 
 
 def _extends(small: ChoiceSpec, large: ChoiceSpec) -> bool:

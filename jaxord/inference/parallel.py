@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from jaxord.data.source import listed
 from jaxord.engine.information import Dense, Evaluation
 from jaxord.engine.newton import maximise
 from jaxord.engine.objectives import constrained
-from jaxord.errors import ConvergenceError, warn
+from jaxord.errors import ConvergenceError
 from jaxord.estimation.covariance import Known, carried, inverse
 from jaxord.estimation.crossing import crosses
 from jaxord.estimation.estimate import Estimate, Fitted, Optimum
@@ -20,7 +19,7 @@ from jaxord.inference import brant
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.sparse import calibrated, null_fit
 from jaxord.inference.cutpoints import Cutpoints, fit_cutpoints
-from jaxord.inference.departures import Departures
+from jaxord.inference.departures import Departures, too_sparse_notes
 from jaxord.inference.nested import ratio_test
 from jaxord.inference.results import UNTESTED, WILLIAMS, Test, chi2_test, test_table
 from jaxord.inference.unconstrained import (
@@ -56,10 +55,7 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
     terms = parallel_terms(found, _PURPOSE)
     found.rows(_PURPOSE)
     if by_term:
-        departures = Departures(found, _unconstrained(_all_free(found)), terms)
-        for note in departures.notes:
-            warn(note)
-        return departures.table()
+        return Departures(found, _unconstrained(_all_free(found)), terms).table()
     null = null_in(found, freed(found.model))
     rows = equal_slopes(null.problem.model, terms)
 
@@ -84,9 +80,7 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
         tests = {"brant": binary.test(binary.testable), **tests}
         tests |= {name: holding_size(test) for name, test in older.items()}
         notes = [*binary.notes, *notes, *reasons]
-    if lost := [name for name, test in tests.items() if test.df > 0 and np.isnan(test.p_value)]:
-        notes.append(f"{listed(lost)} has no test: the data are too sparse for its covariance.")
-    return test_table(tests, list(dict.fromkeys(notes)))
+    return test_table(tests, list(dict.fromkeys(notes + too_sparse_notes(tests))))
 
 
 def slope_departures(fit: Estimate, alpha: float, tolerance: float) -> Departures:

@@ -15,7 +15,7 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
         raise DataError("pool needs a list of at least two fits, one for each imputed data set.")
     first, count = fits[0], len(fits)
     for number, fit in enumerate(fits, 1):
-        if fit.diverging.any() or (fit.draws and fit.draws.unbounded.any()):
+        if fit.unbounded.any():
             raise DataError(
                 f'Fit {number} has infinite estimates, which cannot be pooled. Use penalty="firth".'
             )

@@ -15,7 +15,7 @@ from jaxord.inference.cutpoints import binary_problem, joint_covariances
 from jaxord.inference.distributions import chi2_p, critical_value
 from jaxord.inference.draws import draw_outcomes
 from jaxord.inference.results import noted
-from jaxord.inference.wald import independent_rows, selector
+from jaxord.inference.wald import independent_constraints, selector
 
 BRANT = "brant"
 
@@ -66,7 +66,7 @@ def run_study(
         if terms
     }
     constraints = {
-        term: rows[independent_rows(rows @ layout.report)] for term, rows in constraints.items()
+        term: independent_constraints(rows, layout) for term, rows in constraints.items()
     }
     p_values = {name: np.empty(runs) for name in [*constraints, *([BRANT] if brant else [])]}
     for wave, solution, _ in solve_replicates(

@@ -10,7 +10,7 @@ from jaxord.estimation.fitting import estimate
 from jaxord.estimation.refits import hold
 from jaxord.inference.calibration.sparse import calibrated, for_few_groups, null_fit
 from jaxord.inference.results import UNTESTED, Test, chi2_test
-from jaxord.inference.wald import independent_rows, linear_test, selector
+from jaxord.inference.wald import independent_constraints, linear_test, selector
 
 
 def slopes(found: Estimate) -> np.ndarray:
@@ -52,14 +52,14 @@ def _no_slopes(fit: Estimate) -> tuple[np.ndarray, np.ndarray]:
     target, scores = np.zeros(len(fit.params)), layout.where(kind="score")
     target[scores] = fit.params[scores]
     rows = selector(np.r_[slopes(fit), scores], len(fit.params))
-    rows = rows[independent_rows(rows @ layout.report)]
+    rows = independent_constraints(rows, layout)
     return rows, rows @ target
 
 
 def model_test(fit: Estimate, ratio: float, df: int) -> tuple[str, Test]:
     """Under weights, clusters or a penalty the test is Wald's, not the likelihood `ratio`."""
     rows = selector(slopes(fit), len(fit.params))
-    rows = rows[independent_rows(rows @ fit.model.layout.report)]
+    rows = independent_constraints(rows, fit.model.layout)
     if fit.problem.sampling is None and fit.has_likelihood:
         name, test = "lr", chi2_test(ratio, df)
         test = for_few_groups(test, fit, rows)

@@ -17,7 +17,7 @@ from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.sparse import calibrated, null_fit
 from jaxord.inference.nested import at_boundary, edges_among, ratio_test
 from jaxord.inference.results import UNTESTED, Test, test_table
-from jaxord.inference.wald import independent_rows, linear_test, selector
+from jaxord.inference.wald import independent_constraints, independent_rows, linear_test, selector
 
 Terms = tuple[str, ...]
 _PURPOSE = "term_tests"
@@ -139,7 +139,7 @@ def _zeros(fit: Estimate, terms: Sequence[str]) -> np.ndarray:
     spreads = model.random_parameters([model.layout.parameters[k].column for k in own])
     rows = selector(np.r_[own, spreads].astype(int), len(fit.params))
     rows = testable_part(model, rows, terms)
-    return np.asarray(rows[independent_rows(rows @ model.layout.report)])
+    return independent_constraints(rows, model.layout)
 
 
 def _beyond(fit: Estimate, rows: np.ndarray, given: np.ndarray) -> np.ndarray:

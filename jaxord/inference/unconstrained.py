@@ -10,7 +10,7 @@ from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import Model
 from jaxord.estimation.starts import carried_over
 from jaxord.inference.calibration.score_test import NullFit
-from jaxord.inference.wald import independent_rows
+from jaxord.inference.wald import independent_constraints
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,7 @@ def equal_slopes(model: Model, terms: Sequence[str]) -> np.ndarray:
     rows[np.arange(len(rows)), at[:, 1:].ravel()] = 1
     rows[np.arange(len(rows)), at[:, :-1].ravel()] = -1
     return (
-        rows
-        if model.spec.thresholds == "flexible"
-        else rows[independent_rows(rows @ model.layout.report)]
+        rows if model.spec.thresholds == "flexible" else independent_constraints(rows, model.layout)
     )
 
 

@@ -8,6 +8,7 @@ from scipy import special
 from jaxord.estimation.corrections.protocol import MOST_INFLATION, JointCorrection
 from jaxord.estimation.covariance import carried, of
 from jaxord.estimation.estimate import Estimate, Pooling
+from jaxord.estimation.layout import Layout
 from jaxord.inference.calibration.reference import LEVEL, TOLERATED_SIZE, reference_for
 from jaxord.inference.distributions import chi2_p, f_p
 from jaxord.inference.results import UNTESTED, Test, chi2_test
@@ -27,6 +28,11 @@ def independent_rows(rows: np.ndarray) -> np.ndarray:
         (rows / np.where(lengths > 0, lengths, 1)[:, None]).T, mode="r", pivoting=True
     )
     return np.sort(order[: int((np.abs(np.diag(triangle)) > 1e-10).sum())])
+
+
+def independent_constraints(rows: np.ndarray, layout: Layout) -> np.ndarray:
+    """`rows`, without those that the others or the layout's own structure imply."""
+    return np.asarray(rows[independent_rows(rows @ layout.report)])
 
 
 def selector(positions: np.ndarray, size: int) -> np.ndarray:

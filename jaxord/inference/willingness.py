@@ -16,6 +16,7 @@ from jaxord.inference.calibration.reference import reference_for
 from jaxord.inference.choice_averaging import choice_spec
 from jaxord.inference.margin_tables import interval_kind, margin_table
 from jaxord.inference.margins import Margin
+from jaxord.inference.results import noted
 
 _PROPORTION = 1e-5
 _IMPRECISE = 0.05
@@ -73,8 +74,7 @@ def willingness_to_pay(
     table = margin_table(found, keys, ratios, "identity", conf_level, interval, notes)
     if not found.asymptotic:
         _use_fieller(found, table, np.vstack([one.jacobian for one in worths]), cost, conf_level)
-    table.set_index("term", inplace=True)
-    return table
+    return noted(table.set_index("term"), table.attrs["notes"])
 
 
 def _price(fit: Estimate, known: dict[str, int], price: str) -> tuple[int, str]:

@@ -143,11 +143,13 @@ class Sandwich:
         return np.asarray(np.clip(df, 1, most))
 
     def _by_stratum(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(self._stratum_sums @ values)
+
+    @cached_property
+    def _stratum_sums(self) -> sparse.csc_array:
         count = len(self._stratum)
         shape = (len(self._stage.size), count)
-        return np.asarray(
-            sparse.csc_array((self._copies, self._stratum, np.arange(count + 1)), shape) @ values
-        )
+        return sparse.csc_array((self._copies, self._stratum, np.arange(count + 1)), shape)
 
     @cached_property
     def _stage(self) -> Stage:

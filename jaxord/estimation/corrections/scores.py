@@ -76,7 +76,7 @@ class Scores:
         flat = (along * np.sqrt(self.copies)[:, None, None]).reshape(self.p.size, -1)
         return np.asarray(flat.T @ flat)
 
-    @property
+    @cached_property
     def rarity(self) -> np.ndarray:
         """One over each outcome's probability, or zero if it has none."""
         return np.asarray((self.p > 0) / np.maximum(self.p, 1e-300))
