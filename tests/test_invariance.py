@@ -136,6 +136,43 @@ def test_counts_against_repeated_rows(sample):
     assert_allclose(counted.tidy()[NUMBERS], repeated.tidy()[NUMBERS], rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.parametrize("terms", ["scale(x) * f", "bs(z, df=5)", "poly(x, 2)", "center(z)"])
+def test_transforms_learn_from_counts_as_from_repeated_rows(terms):
+    data = datasets.synthetic(200)
+    counted = jo.ordinal(f"y ~ {terms}", data, freq_weights="n")
+    repeated = jo.ordinal(f"y ~ {terms}", data.loc[data.index.repeat(data.n)])
+    assert_allclose(counted.params, repeated.params, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("options", [{}, {"sampling_weights": "w"}])
+def test_the_order_of_rows_and_the_base_under_separation(seed, options):
+    data = datasets.synthetic(100, seed)
+    data["f"] = ["c"] * 4 + list(data.f[4:].replace("c", "a"))
+    data.loc[:3, "y"] = [1, 2, 1, 2]
+    p_values = []
+    for order, base in enumerate("aabc"):
+        rows = data.sample(frac=1, random_state=order)
+        fit = jo.ordinal(FORMULA, rows, nonparallel=["f"], base={"f": base}, **options)
+        p_values.append([*jo.term_tests(fit).p_value, *jo.goodness_of_fit(fit).p_value])
+    assert_allclose(p_values[1:], p_values[:1] * 3, rtol=0.01)
+
+
+def test_the_size_of_an_interactions_departure_has_no_base():
+    data = datasets.synthetic(90, 4)
+    one, other = (jo.brant(jo.ordinal("y ~ x * f", data, base={"f": base})) for base in "ac")
+    sizes = ["probability_shift", "probability_ratio"]
+    assert_allclose(one[sizes], other[sizes], rtol=1e-4)
+    assert (one.probability_ratio < 2 * len(data)).all()
+
+
+def test_aliasing_is_found_beside_a_calendar_year():
+    data = datasets.synthetic(300).eval("year = 2015 + g % 6").eval("cell = year * 3 + (f == 'b')")
+    fits = [jo.ordinal(f"y ~ {year} * f + C(cell)", data) for year in ("year", "center(year)")]
+    assert len(fits[0].params) == len(fits[1].params)
+    assert_allclose(fits[0].loglik, fits[1].loglik)
+
+
 @few
 @given(
     fits(),

@@ -35,6 +35,16 @@ def test_only_p_values_and_limits_differ_from_the_textbooks(options):
     )
 
 
+def test_a_scale_model_is_widened_only_while_its_scale_is_uncertain(tmp_path):
+    fit = jo.ordinal("y ~ x + z", DATA[:80], scale="~ x")
+    ours, textbook = fit.tidy(), fit.update(inference="asymptotic").tidy()
+    assert (ours.method == "widened for the scale").all()
+    assert (ours.conf_high > textbook.conf_high).all()
+    fit.save(tmp_path / "fit.json")
+    pd.testing.assert_frame_equal(jo.load(tmp_path / "fit.json").tidy(), ours)
+    assert "method" not in fit.update(data=datasets.synthetic(3000)).tidy()
+
+
 def test_plentiful_data_keep_the_textbooks():
     fit = jo.ordinal("poverty ~ age + gender + country", datasets.wvs())
     for function in (jo.Fit.tidy, jo.effects, jo.brant, jo.parallel_tests, jo.term_tests):

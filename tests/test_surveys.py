@@ -8,7 +8,7 @@ from scipy import stats
 
 import jaxord as jo
 from tests import datasets
-from tests.checks import assert_matches, assert_same_fit, reference
+from tests.checks import assert_matches, assert_printed, assert_same_fit, reference
 
 R = reference("surveys")
 BINARY = "I(poverty != 'Too Little') ~ age + gender"
@@ -132,6 +132,22 @@ def test_tests_and_tables_follow_the_design():
     assert_allclose([crude.odds_ratio, crude.conf_low], [model.estimate, model.conf_low])
     assert jo.table_one(data, "poverty", ["age"], design).p[1] == "<0.001"
     assert R["rank_test"] < 0.001
+
+
+def test_the_textbook_table_one_under_a_design_is_rs():
+    data = datasets.wvs().eval("third = household % 3")
+    data["untied"] = data["shift"] + np.arange(len(data)) / 1e5
+    design = jo.SurveyDesign(weights="weight", strata="stratum", psu="psu")
+    table = jo.table_one(
+        data,
+        "poverty",
+        ["untied", "religion", "third"],
+        design,
+        categorical=["third"],
+        subset="age > 60",
+        inference="asymptotic",
+    )
+    assert_printed(R["table_one"], " ".join(filter(None, table.p)))
 
 
 def test_the_design_based_aic_is_the_usual_one_for_a_simple_random_sample():

@@ -13,6 +13,7 @@ from jaxord.data.formula import Expression
 from jaxord.data.outcome import code_outcome
 from jaxord.data.request import Request
 from jaxord.data.sample import Census, Sample, describe_sampling, refuse_empty, tally, unit_weights
+from jaxord.data.scan import rows_to_learn_from
 from jaxord.data.screening import Subset, screen
 from jaxord.data.source import Source, listed
 from jaxord.data.transforms import evaluate, outside_names
@@ -187,6 +188,7 @@ def choice_coding(
 ) -> tuple[Coding, list[Values]]:
     """One column for each coefficient: the attributes, then the chooser's traits by alternative."""
     request, frame = sample.request, sample.frame
+    counts = sample.weights[cases.case] if request.freq_weights else None
     coding, values = learn_coding(
         request.formulas,
         frame,
@@ -194,6 +196,7 @@ def choice_coding(
         base=request.base,
         context=request.context,
         labels=sample.source.labels,
+        whole=rows_to_learn_from(frame, request, counts),
         # A mixed logit's draws are placed from its start, which must not depend on the rows' order.
         order=np.argsort(cases.case * len(sample.levels) + cases.place, kind="stable"),
     )

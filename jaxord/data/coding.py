@@ -84,6 +84,21 @@ class Coding:
             found.setdefault(self.columns[index].term, []).append(index)
         return found
 
+    def containing_terms(self) -> dict[str, tuple[str, ...]]:
+        """Each term of any formula, with the interactions that contain it."""
+        factors = {
+            self.columns[k].term: {factor.expression.label for factor in self.factors_of(k)}
+            for formula in self.formulas
+            for k in self.stated(formula)
+            if self.columns[k].term != CONSTANT.term
+        }
+        return {term: tuple(t for t in factors if factors[term] < factors[t]) for term in factors}
+
+    def margins(self, terms: Sequence[str], among: Sequence[str]) -> list[str]:
+        """Those of `among` that are not in `terms`, but lie within an interaction that is."""
+        above = self.containing_terms()
+        return [one for one in among if one not in terms and set(above[one]) & set(terms)]
+
     def factors_of(self, index: int) -> list[Factor]:
         return [self.factors[f] for f, _, _ in self.columns[index].parts]
 
@@ -149,7 +164,8 @@ def learn_coding(
 ) -> tuple[Coding, list[Values]]:
     """Learn levels, knots and centres from `frame`, and return the factors' values there too.
 
-    If `frame` is only a witness to streamed data, transforms learn from the columns in `whole`.
+    Transforms learn from the columns in `whole`, if `frame` is only a witness to streamed data or
+    its rows have counts.
     Centres and scales come from evenly spaced rows, taken in `order` if that is given.
     """
     expressions = list(

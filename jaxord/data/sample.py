@@ -23,7 +23,7 @@ from jaxord.data.scan import (
     WEIGHTLESS,
     exchange,
     join,
-    learning_variables,
+    rows_to_learn_from,
     scan_source,
 )
 from jaxord.data.source import Source, listed
@@ -163,7 +163,8 @@ def draw_sample(
         weighted_total=total,
         weights=request.weights,
     )
-    streamed = POSITION in scan.witness
+    streamed, counted = POSITION in scan.witness, request.freq_weights is not None
+    rows, repeats = scan.carried if streamed else scan.witness, weights if counted else None
     coding, values = learn_coding(
         request.formulas,
         scan.witness,
@@ -172,7 +173,7 @@ def draw_sample(
         context=request.context,
         labels=source.labels,
         observations=census.nobs,
-        whole=scan.carried[list(set(learning_variables(request)))] if streamed else None,
+        whole=rows_to_learn_from(rows, request, repeats) if streamed or counted else None,
     )
     sample = Sample(
         source,

@@ -24,6 +24,7 @@ from jaxord.errors import DataError
 WITNESS_ROWS = 200_000
 USED, CODE, POSITION = "used?", "outcome?", "position?"
 OUTSIDE, WEIGHTLESS = "outside?", "weightless?"
+_MOST_REPEATS = 2_000_000
 
 
 class Scan(NamedTuple):
@@ -118,6 +119,18 @@ def _learns(expression: Expression) -> bool:
 def learning_variables(request: Request) -> list[str]:
     """The columns from which a transform learns a mean or knots, and which are so kept whole."""
     return [name for one in request.expressions if _learns(one) for name in one.variables]
+
+
+def rows_to_learn_from(
+    rows: pd.DataFrame, request: Request, counts: np.ndarray | None
+) -> pd.DataFrame:
+    """Those columns, with each row repeated by its count. Huge counts are scaled down alike."""
+    names = list(dict.fromkeys(learning_variables(request)))
+    if counts is None or not names:
+        return rows[names]
+    shrunk = counts.cumsum() * min(1, max(_MOST_REPEATS, 10 * len(rows)) / counts.sum())
+    repeats = np.maximum(np.diff(np.round(shrunk), prepend=0), 1).astype(int)
+    return rows[names].iloc[np.repeat(np.arange(len(rows)), repeats)]
 
 
 def _witness(

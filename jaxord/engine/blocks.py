@@ -98,6 +98,21 @@ class Matrix:
     def width(self) -> int:
         return self.shape[1]
 
+    def times(self, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """By stretches of this process's rows: the matrix times `weights`, which is width × k."""
+        for chunk in self.chunks:
+            product = chunk.x[: chunk.blocks].swapaxes(1, 2) @ weights
+            yield chunk.rows, product.reshape(-1, weights.shape[1])[: chunk.stop - chunk.start]
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        """The rows at these rising positions. Those that other processes hold are zero."""
+        x = np.zeros((len(positions), self.width))
+        for chunk in self.chunks:
+            here = slice(*np.searchsorted(positions, [chunk.start, chunk.stop]))
+            block, within = np.divmod(positions[here] - chunk.start, self.shape[2])
+            x[here] = chunk.x[block, :, within]
+        return x
+
     def stage(self, owner: object, key: Any, chunk: Chunk, make: Callable[[], np.ndarray]) -> Any:
         """`make()` on the chunk's device, kept there while `owner` lives if there is room."""
         device = self.placement.device(chunk.index)

@@ -10,7 +10,8 @@ from jaxord.engine.blocks import Chunk, Matrix, add_up
 from jaxord.estimation.matrices import Matrices
 
 ALIASED_BELOW = 1e-12
-"""The share of a column's sum of squares that must be its own. Rounding leaves about 1e-15."""
+"""The share of a column's sum of squares that must be its own."""
+_ROUNDING, _CLEARLY_OWN = 1e-14, 1e-5
 
 
 def cross_products(matrix: Matrix) -> np.ndarray:
@@ -31,15 +32,18 @@ def independent_columns(
     unit = 1 / np.sqrt(np.where(squares > 0, squares, 1))
     left = products[np.ix_(columns, columns)] * unit * unit[:, None]
     try:
-        if np.diag(np.linalg.cholesky(left)).min(initial=1) ** 2 > floor:
+        if np.diag(np.linalg.cholesky(left)).min(initial=1) ** 2 > max(floor, _CLEARLY_OWN):
             return list(columns)
     except np.linalg.LinAlgError:
         pass
-    factor, kept = np.zeros(left.shape), []
+    factor, inverse, kept = np.zeros(left.shape), np.zeros(left.shape), []
     for k, column in enumerate(columns):
         own = left[k:, k] - factor[k:, :k] @ factor[k, :k]
-        if own[0] > floor:
+        # The column less its regression on the others. Large coefficients magnify the rounding.
+        residual = np.r_[-factor[k, :k] @ inverse[:k, :k], 1]
+        if own[0] > max(floor, _ROUNDING * residual @ residual):
             factor[k:, k] = own / np.sqrt(own[0])
+            inverse[k, : k + 1] = residual / np.sqrt(own[0])
             kept.append(column)
     return kept
 

@@ -22,7 +22,7 @@ from jaxord.families.protocol import Bound
 _FREE_STEPS = 40
 """A fit that has not settled by then is most likely running away through crossed curves."""
 _STRENGTHS = 0.02 / 20.0 ** np.arange(10)
-_AT_REST = 1e-3
+AT_REST = 1e-3
 _SETTLED = 1e-5
 """Once a stage gains less log-likelihood than this, a twentieth as much is left."""
 
@@ -113,7 +113,7 @@ def _follow_barrier(
         ahead = params + (params - solution.params[members]) / 20 * (stage > 0)
         solution.move(members, params, found, np.ones(len(members), bool))
         solution.status[members] = step.status[usable]
-        solution.constrained[members] = np.abs(gradient).max(1) > _AT_REST
+        solution.constrained[members] = np.abs(gradient).max(1) > AT_REST
         members, starts = members[going], np.stack([ahead[going], params[going]])
         if not members.size:
             return

@@ -16,6 +16,7 @@ from jaxord.estimation.corrections.protocol import Corrector
 from jaxord.estimation.corrections.sandwich import Sandwich
 from jaxord.estimation.corrections.scores import scores_at
 from jaxord.estimation.corrections.screen import guess_sparseness
+from jaxord.estimation.corrections.uncertain_scale import uncertain_scale
 from jaxord.estimation.corrections.weak_signal import (
     design_effect,
     has_scores,
@@ -50,13 +51,16 @@ class Optimum:
     def corrector(self) -> Corrector | None:
         """What is known of the covariance's own error, if it has one worth knowing."""
         problem, model = self.problem, self.problem.model
-        own = self._sampling_corrector()
+        own = self.sampling_corrector()
+        if model.spec.scaled:
+            return uncertain_scale(problem, self.free, self.naive, own)
         if not has_scores(model) or is_clear(model, model.layout.reported(self.free), self.naive):
             return own
         actual = Known(self.variance(self.influences())) if problem.sampling else self.naive
         return weak_signal(problem, design_effect(model, self.naive, actual), own)
 
-    def _sampling_corrector(self) -> Corrector | None:
+    def sampling_corrector(self) -> Corrector | None:
+        """The part of that which comes from having few clusters, groups or weighty rows."""
         problem = self.problem
         if problem.sampling is None:
             return few_groups(problem, self.free) if problem.model.spec.points else None

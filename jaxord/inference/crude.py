@@ -8,8 +8,9 @@ from jaxord.estimation.corrections.sandwich import Sandwich
 from jaxord.estimation.corrections.scores import MOST_VALUES, Scores
 from jaxord.inference.calibration.reference import reference
 from jaxord.inference.calibration.tables import Cells
+from jaxord.inference.distributions import f_p
 from jaxord.inference.results import UNTESTED, Test, chi2_test
-from jaxord.inference.wald import wald
+from jaxord.inference.wald import effective_count, quadratic, wald
 
 _STRETCH = 1 << 15
 _MOST_DESIGN_CELLS = 1000
@@ -105,10 +106,32 @@ def independence_test(sample: Sample, group: np.ndarray, groups: int) -> Test:
         return cells.replacing(chi2_test(pearson, df), cells.too_sparse_for_pearson)
     if counts.size > _MOST_DESIGN_CELLS:
         return UNTESTED
+    if sample.request.asymptotic and counts[expected > 0].all():
+        return _at_observed_shares(sample, group, counts, pearson)
     # A row's influence on the cells' departures from independence is a product of two residuals.
     lookup = np.kron(np.eye(groups) - rows / total, np.eye(len(columns)) - columns / total)
     covariance = _variance(sample, lookup, group * len(columns) + sample.y, (group >= 0) * 1.0)
     return cells.under_design(pearson, expected, covariance, _comparing(sample, group, rows > 0))
+
+
+def _at_observed_shares(
+    sample: Sample, group: np.ndarray, counts: np.ndarray, pearson: float
+) -> Test:
+    """Rao and Scott's (1984) test as R and Stata give it: from the log odds ratios' variances."""
+    assert sample.sampling is not None
+    steps = [
+        np.diff(np.eye(len(sums))[sums > 0], axis=0) for sums in (counts.sum(1), counts.sum(0))
+    ]
+    contrasts = np.kron(*steps).T
+    lookup = contrasts / np.where(counts > 0, counts, 1).reshape(-1, 1)
+    covariance = _variance(sample, lookup, group * counts.shape[1] + sample.y, (group >= 0) * 1.0)
+    effects = np.linalg.solve(contrasts.T @ lookup, covariance)
+    statistic, count = pearson / np.trace(effects), effective_count(effects, None)
+    return _f_test(statistic, count, count * (sample.sampling.df or np.inf))
+
+
+def _f_test(statistic: float, count: float, df: float) -> Test:
+    return Test(statistic, count, float(f_p(statistic, count, df)), df)
 
 
 def rank_test(sample: Sample, values: np.ndarray) -> Test:
@@ -131,6 +154,10 @@ def rank_test(sample: Sample, values: np.ndarray) -> Test:
     contrasts = np.diff(np.eye(len(sizes))[filled], axis=0)
     lookup = contrasts.T / np.where(filled, sizes, 1)[:, None]
     covariance = _variance(sample, lookup, sample.y, known * (ranks - means[sample.y]))
+    count, df = len(contrasts), sample.sampling.df
+    if sample.request.asymptotic and df and df > count:  # as R's svyranktest
+        left = df - count
+        return _f_test(quadratic(contrasts @ means, covariance) / count, count, left)
     return wald(
         contrasts @ means,
         covariance,

@@ -41,6 +41,8 @@ class Sizes:
         """
         if self._approximation is None:
             return Shift(np.nan, np.nan)
+        # An interaction that is freed without its margins would depend on how they are coded.
+        freed = [*freed, *self.fit.model.coding.margins([*freed, *terms], self.terms)]
         # Errors of approximation cancel between two models, but the freest needs none.
         whole = len(terms) == len(self.terms)
         before = self._refitted(()) if whole else self._probabilities(freed)

@@ -11,7 +11,7 @@ from jaxord.engine.newton import maximise
 from jaxord.engine.objectives import constrained
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.covariance import Known, carried, inverse
-from jaxord.estimation.crossing import crosses
+from jaxord.estimation.crossing import AT_REST, crosses
 from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.refits import refit
 from jaxord.families.catalogue import WITH_CUTPOINTS
@@ -140,13 +140,14 @@ def _score_test(fit: Estimate, null: NullFit, rows: np.ndarray) -> Test:
     """The Wald test of one Newton step from the fit, which is the score test, under any design."""
     problem, layout = null.problem, null.problem.model.layout
     _, gradient, information = problem.objective()(null.free[None], _ONE, 2)
-    if not information.solve(gradient[:, :, None])[1][0]:
+    touching = fit.largest_gradient > AT_REST  # then even the fit's own scores are not zero
+    if touching or not information.solve(gradient[:, :, None])[1][0]:
         return Test(np.nan, len(rows), np.nan)
     inverted = inverse(information)
     optimum = Optimum(problem, null.free, Known(carried(inverted, layout.report)))
     naive = carried(optimum.naive.matrix, rows)
     actual = carried(optimum.variance(optimum.influences()), rows) if problem.sampling else naive
-    corrector = fit.corrector and (null.sandwich or optimum.corrector)
+    corrector = fit.corrector and (null.sandwich or optimum.sampling_corrector())
     correction = corrector.joint(rows) if corrector else None
     gap = rows @ layout.report @ inverted @ gradient[0]
     df = problem.sampling.df if problem.sampling else None

@@ -10,6 +10,12 @@ from jaxord.estimation.covariance import Known
 from jaxord.estimation.estimate import Estimate, Pooling
 
 
+def _identity(fit: Estimate) -> tuple[object, ...]:
+    model = fit.model
+    factors = [factor.expression.label for factor in model.coding.factors]
+    return model.family.name, model.layout.labels, factors, model.coding.offset, fit.weighted
+
+
 def pool(fits: Sequence[Estimate]) -> Estimate:
     if len(fits) < 2:
         raise DataError("pool needs a list of at least two fits, one for each imputed data set.")
@@ -19,14 +25,9 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
             raise DataError(
                 f'Fit {number} has infinite estimates, which cannot be pooled. Use penalty="firth".'
             )
-        same = (fit.model.family.name, fit.model.layout.labels, fit.weighted) == (
-            first.model.family.name,
-            first.model.layout.labels,
-            first.weighted,
-        )
-        if not same:
+        if _identity(fit) != _identity(first):
             raise DataError(
-                f"Fit {number} is not the same model as the first: its kind, weights or "
+                f"Fit {number} is not the same model as the first: its kind, weights, offset or "
                 "parameters differ."
             )
         for one, other in zip(fit.model.coding.factors, first.model.coding.factors, strict=True):

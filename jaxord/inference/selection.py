@@ -22,6 +22,7 @@ from jaxord.inference.statistics import likelihood_statistics
 _PURPOSE = "select_model"
 OPTIMISM = "The model was chosen with these data, so its p-values and intervals are optimistic."
 TOGETHER = "not parallel, taken with the other terms"
+MARGIN = "freed with its interaction"
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,14 @@ def _verdicts(
     freed = list(by_term.index[by_term.verdict == NOT_PARALLEL])
     ranked = by_term.assign(rejected=by_term.verdict == NEGLIGIBLE).drop(freed)
     held = list(ranked.sort_values(["rejected", "probability_shift"], ascending=False).index)
-    rest = _Judgement()
-    while held:
+    while True:
+        for term in search.first.model.coding.margins(freed, held):
+            held.remove(term)
+            freed.append(term)
+            evidence.loc[term, "verdict"] = MARGIN
+        if not held:
+            rest = _Judgement()
+            break
         if len(held) == 1 or not freed:
             row = evidence.loc[held[0] if len(held) == 1 else OMNIBUS]
             sizes = row.probability_shift, row.probability_ratio

@@ -21,7 +21,7 @@ ALPHA, TOLERANCE, MOST_RATIO = 0.05, 0.01, 1.25
 NOT_PARALLEL, NEGLIGIBLE = "not parallel", "differs too little to matter"
 NO_EVIDENCE, UNTESTABLE = "no evidence against", "cannot be tested"
 BY_CHANCE = "no more than chance, among these terms"
-_ROWS, _BINS, _NO_CHANCE = 8192, 5, 1e-6
+_ROWS, _BINS = 8192, 5
 
 
 class Shift(NamedTuple):
@@ -77,6 +77,7 @@ class Groups:
             self.frame, self.weights = sample.frame.iloc[rows], sample.weights[rows] * copies
         else:
             self.frame, self.weights = sample.glimpse(4 * _ROWS)
+        self.nobs = fit.census.nobs
         self.matrix = matrix_of(self.coding, self.frame, self.placement)
 
     def probabilities(self, model: Model, params: np.ndarray) -> np.ndarray:
@@ -91,9 +92,12 @@ class Groups:
         for group in (one for term in terms for one in self._groups[term]):
             totals = np.zeros((group.max() + 1, weighted.shape[1]))
             add_by_group(totals, group, weighted)
-            means = np.maximum(totals[:, 1:] / totals[:, :1], _NO_CHANCE)
+            means = np.maximum(totals[:, 1:] / totals[:, :1], 0)
             old, new = np.split(means, 2, axis=1)
             change = np.maximum(change, np.abs(new - old).max())
+            # Less than half an event cannot be told from none, and would give a ratio of any size.
+            least = 0.5 / (self.nobs * totals[:, :1] / totals[:, 0].sum() + 1)
+            old, new = np.maximum(old, least), np.maximum(new, least)
             ratio = np.maximum(ratio, np.exp(np.abs(np.log(new / old)).max()))
         return Shift(float(change), float(ratio))
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.coding import CONSTANT, Coding
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import of
 from jaxord.estimation.estimability import testable_part
@@ -37,7 +36,7 @@ def term_tests(fit: Fitted, test: str | None = None) -> pd.DataFrame:
     test = test or ("likelihood_ratio" if whole.has_likelihood else "wald")
     if test not in ("likelihood_ratio", "wald"):
         raise DataError(f'test must be "likelihood_ratio" or "wald"; got {test!r}.')
-    if not (above := _containing_terms(whole.model.coding)):
+    if not (above := whole.model.coding.containing_terms()):
         raise whole.refuse(_PURPOSE, "it has no terms.")
     given = {term: _zeros(whole, others) for term, others in above.items()}
     rows = {
@@ -116,17 +115,6 @@ def _without(fit: Estimate, dropped: list[Terms]) -> tuple[dict[Terms, float], d
     held = hold(fit, _PURPOSE, list(constraints.values()))
     loglik |= dict(zip(constraints, held.value, strict=True))
     return loglik, dict(zip(constraints, held.params, strict=True))
-
-
-def _containing_terms(coding: Coding) -> dict[str, Terms]:
-    """Each term of any formula, with the interactions that contain it."""
-    factors = {
-        coding.columns[k].term: {factor.expression.label for factor in coding.factors_of(k)}
-        for formula in coding.formulas
-        for k in coding.stated(formula)
-        if coding.columns[k].term != CONSTANT.term
-    }
-    return {term: tuple(t for t in factors if factors[term] < factors[t]) for term in factors}
 
 
 def _zeros(fit: Estimate, terms: Sequence[str]) -> np.ndarray:

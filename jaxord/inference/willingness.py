@@ -93,7 +93,8 @@ def _price(fit: Estimate, known: dict[str, int], price: str) -> tuple[int, str]:
                 f"{price!r} involves {listed([variable, *others])}. Name the price's column."
             )
     own = [k for k in known.values() if variable in coding.variables_of(parameters[k].column)]
-    if len(own) != 1 or coding.variables[variable].levels is not None:
+    in_offset = coding.offset is not None and variable in coding.variables_of(coding.offset)
+    if len(own) != 1 or in_offset or coding.variables[variable].levels is not None:
         reason = f"{price!r} enters several terms or is no number, so money has no single value."
         raise fit.refuse("willingness_to_pay", reason)
     return own[0], variable

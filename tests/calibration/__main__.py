@@ -35,7 +35,7 @@ def main():
     os.environ["OMP_NUM_THREADS"] = "1"  # each process has a core, and small matrices
     tables = []
     with multiprocessing.get_context("spawn").Pool(maxtasksperchild=8) as pool:
-        for table in pool.imap_unordered(work, cells):
+        for table in pool.imap_unordered(work, cells[::-1]):  # the slow ones first
             tables.append(table)
             print(f"{len(tables)} of {len(cells)}: {table.cell[0]}", file=sys.stderr, flush=True)
             if given.csv:

@@ -138,7 +138,7 @@ def _checks(cell, fit, data):
         return
     if cell.model in ("logit", "probit", "partial"):
         yield rejects("brant", jo.brant(fit).p_value)
-    elif cell.model in ("adjacent", "continuation", "scale"):
+    elif cell.model in ("adjacent", "continuation", "scale", "scales"):
         yield rejects("parallel_tests by term", jo.parallel_tests(fit, by_term=True).p_value)
     if cell.model not in ("multinomial", "stereotype", "Firth"):
         yield rejects("parallel_tests", jo.parallel_tests(fit).p_value)
@@ -203,7 +203,7 @@ def _no_signal(cell, fit, data):
     """A model in which nothing matters. With only a factor, its patterns repeat."""
     if cell.then or cell.model == "partial":
         return
-    null = fit.update("y ~ z + f")
+    null = fit.update("y ~ z + f", **({"scale": "~ z + f"} if cell.model == "scales" else {}))
     statistics = null.glance()
     p_value = statistics.get("lr_p_value", statistics.get("wald_p_value"))
     yield rejects("model test", {"z and f": p_value})

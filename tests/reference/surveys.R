@@ -28,6 +28,12 @@ out$wald_country <- drop(regTermTest(m, ~country)$Ftest) * 3
 test <- regTermTest(m, ~country, method = "LRT")
 out$rao_scott_country <- test$chisq / sum(test$lambda)
 out$rank_test <- drop(svyranktest(age ~ poverty, stratified, test = "KruskalWallis")$p.value)
+# R's ranks of tied values depend on the order of the rows, so these have no ties.
+few <- subset(update(stratified, untied = shift + seq_along(shift) / 1e5), age > 60)
+out$table_one <- unname(c(
+  svyranktest(untied ~ poverty, few, test = "KruskalWallis")$p.value,
+  svychisq(~ religion + poverty, few)$p.value, svychisq(~ third + poverty, update(few, third = household %% 3))$p.value
+))
 out$percent <- unname(100 * coef(svymean(~poverty, stratified)))
 
 # svyolr's Hessian is numerical, so it is near only if the predictors are of ordinary size.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxord.engine.information import Dense
-from jaxord.estimation.corrections.protocol import Correction, JointCorrection
+from jaxord.estimation.corrections.protocol import SATTERTHWAITE, Correction, JointCorrection
 from jaxord.estimation.corrections.scores import inverse_root
 from jaxord.estimation.covariance import carried, inverse
 from jaxord.estimation.problem import Problem
@@ -27,6 +27,7 @@ class FewGroups:
     groups: int
     spent: float
     """How many parameters compare groups, besides their variance."""
+    method = SATTERTHWAITE
 
     def each(self, jacobian: np.ndarray) -> Correction:
         whole, between = (((jacobian @ m) * jacobian).sum(1) for m in (self.whole, self.between))

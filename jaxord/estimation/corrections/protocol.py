@@ -7,6 +7,9 @@ import numpy as np
 
 MOST_INFLATION = 20
 """Beyond this the fit has absorbed the residuals, and a sandwich is left with no variance."""
+KNOWN_DF = 1e12
+"""The degrees of freedom of a variance that has no noise."""
+SATTERTHWAITE = "Satterthwaite t"
 
 
 class Correction(NamedTuple):
@@ -40,6 +43,10 @@ class JointCorrection(NamedTuple):
 
 
 class Corrector(Protocol):
+    @property
+    def method(self) -> str:
+        """What a table calls a single test or interval that this has corrected."""
+
     def each(self, jacobian: np.ndarray) -> Correction:
         """For the functions with these gradients, one to a row."""
 
@@ -58,6 +65,7 @@ class Recorded:
     df: np.ndarray
     kurtosis: np.ndarray
     floor: np.ndarray
+    method: str = SATTERTHWAITE
 
     def each(self, jacobian: np.ndarray) -> Correction:
         involved = jacobian != 0
@@ -70,7 +78,7 @@ class Recorded:
 
     def joint(self, jacobian: np.ndarray) -> JointCorrection:
         each = self.each(jacobian)
-        df = float(1 / np.maximum(1 / each.df, 1e-12).mean())
+        df = float(1 / np.maximum(1 / each.df, 1 / KNOWN_DF).mean())
         return JointCorrection(float(each.inflation.mean()), df, df)
 
     def independent(self) -> np.ndarray:
@@ -85,6 +93,11 @@ class Inflated:
     size: int
     alone: float
     together: float
+    name: str = SATTERTHWAITE
+
+    @property
+    def method(self) -> str:
+        return self.inner.method if self.inner else self.name
 
     def each(self, jacobian: np.ndarray) -> Correction:
         own = self.inner.each(jacobian) if self.inner else none_needed(len(jacobian))
@@ -100,4 +113,6 @@ class Inflated:
 
 def record(corrector: Corrector, size: int) -> Recorded:
     each = corrector.each(np.eye(size))
-    return Recorded(each.inflation, each.df, each.kurtosis, corrector.independent())
+    return Recorded(
+        each.inflation, each.df, each.kurtosis, corrector.independent(), corrector.method
+    )

@@ -15,7 +15,12 @@ from scipy import sparse
 
 from jaxord.data.sampling import Stage
 from jaxord.data.values import places_within
-from jaxord.estimation.corrections.protocol import MOST_INFLATION, Correction, JointCorrection
+from jaxord.estimation.corrections.protocol import (
+    MOST_INFLATION,
+    SATTERTHWAITE,
+    Correction,
+    JointCorrection,
+)
 from jaxord.estimation.corrections.scores import Scores
 
 _VALUES_AT_ONCE = 1 << 21
@@ -40,6 +45,7 @@ class _Shares(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Sandwich:
     scores: Scores
+    method = SATTERTHWAITE
 
     def each(self, jacobian: np.ndarray) -> Correction:
         step = max(1, _VALUES_AT_ONCE // self.scores.p.size)

@@ -76,10 +76,19 @@ class Scores:
         flat = (along * np.sqrt(self.copies)[:, None, None]).reshape(self.p.size, -1)
         return np.asarray(flat.T @ flat)
 
+    def information(self, multiples: np.ndarray | float) -> np.ndarray:
+        """The covariance of the whitened scores' total, with each unit's share so multiplied."""
+        flat = self.factors * np.sqrt(self.copies * self.weights * multiples)[:, None, None]
+        flat = flat.reshape(self.p.size, -1)
+        return np.asarray(flat.T @ flat)
+
     @cached_property
     def rarity(self) -> np.ndarray:
-        """One over each outcome's probability, or zero if it has none."""
-        return np.asarray((self.p > 0) / np.maximum(self.p, 1e-300))
+        """One over each outcome's probability, or zero if it has none.
+
+        It is capped, or under separation it would magnify the scores' rounding error.
+        """
+        return np.asarray((self.p > 0) / np.maximum(self.p, 1e-20))
 
 
 def inverse_root(covariance: np.ndarray) -> np.ndarray:
@@ -157,11 +166,9 @@ def telling_rows(problem: Problem, wanted: int) -> tuple[np.ndarray, np.ndarray]
     matrix, weights = problem.matrices.whole, problem.sample.weights
     if wanted >= len(weights):
         return np.arange(len(weights)), np.ones(len(weights))
-    whitening, leverage = inverse_root(cross_products(matrix)).T, np.zeros(len(weights))
-    for chunk in matrix.chunks:
-        whitened = whitening @ chunk.x[: chunk.blocks]
-        squares = np.einsum("bcr,bcr->br", whitened, whitened).ravel()
-        leverage[chunk.rows] = squares[: chunk.stop - chunk.start]
+    leverage = np.zeros(len(weights))
+    for rows, whitened in matrix.times(inverse_root(cross_products(matrix))):
+        leverage[rows] = np.einsum("rc,rc->r", whitened, whitened)
     size = problem.total(leverage) * weights
     chance = np.minimum(1, wanted * size / size.sum())
     # The golden ratio's multiples are evenly spread, and in step with no cycle in the data.
@@ -172,11 +179,6 @@ def telling_rows(problem: Problem, wanted: int) -> tuple[np.ndarray, np.ndarray]
 def _rows_of(problem: Problem, positions: np.ndarray) -> Matrix:
     """A matrix of these rows, which every process holds."""
     matrix = problem.matrices.whole
-    x = np.zeros((len(positions), matrix.width))
-    for chunk in matrix.chunks:
-        here = slice(*np.searchsorted(positions, [chunk.start, chunk.stop]))
-        block, within = np.divmod(positions[here] - chunk.start, matrix.shape[2])
-        x[here] = chunk.x[block, :, within]
-    x = problem.total(x)
+    x = problem.total(matrix.take(positions))
     chunks = cut_into_chunks(lambda rows, out: write_rows(x[rows].T, out), len(x), matrix.shape, 1)
     return Matrix(chunks, len(x), matrix.shape, matrix.placement)

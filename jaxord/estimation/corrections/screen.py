@@ -35,10 +35,7 @@ def guess_sparseness(
 def _from_leverage(problem: Problem, columns: list[int]) -> float:
     """Σ 1/(rows) over the groups that these columns add to the others."""
     matrix, sample = problem.matrices.whole, problem.sample
-    blocks = [
-        chunk.x[: chunk.blocks].swapaxes(1, 2).reshape(-1, matrix.width) for chunk in matrix.chunks
-    ]
-    x = np.vstack([one[: c.stop - c.start] for one, c in zip(blocks, matrix.chunks, strict=True)])
+    x = matrix.take(np.arange(matrix.rows))
     weights = sample.weights ** (2 if sample.weighted else 1)
     products = (x.T * weights) @ x
     whitening = inverse_root(products)

@@ -63,4 +63,5 @@ def weak_signal(problem: Problem, effect: float, inner: Corrector | None) -> Inf
     model, noise = problem.model, _noise(problem.model)
     largest = roots(problem, np.eye(len(model.layout.where(kind="coefficient"))))[-1] / effect
     factor = 1 + 2.5 * noise / max(largest - noise, noise / 2)
-    return Inflated(inner, len(model.layout.parameters), factor, 1.0)  # joint tests have the root
+    # Joint tests have the largest root instead.
+    return Inflated(inner, len(model.layout.parameters), factor, 1.0, "widened for weak scores")

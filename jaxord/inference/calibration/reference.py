@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.estimation.corrections.protocol import MOST_INFLATION, Correction
-from jaxord.estimation.corrections.weak_signal import has_scores
+from jaxord.estimation.corrections.protocol import MOST_INFLATION, SATTERTHWAITE, Correction
 from jaxord.estimation.estimate import Estimate
 from jaxord.inference.distributions import critical_value, two_sided_p
 
@@ -14,7 +13,7 @@ LEVEL, TOLERATED_SIZE = 0.05, 0.06
 """A test at the first level fails if the model says that it rejects more than the second."""
 MOST_KURTOSIS = 0.1
 """Beyond this, some ten events or fewer decide a sandwich variance."""
-WALD, CORRECTED, WEAK_SCORES = "Wald", "Satterthwaite t", "widened for weak scores"
+WALD = "Wald"
 NO_VARIANCE = "the fit absorbs the residuals that would show its variance"
 
 
@@ -27,7 +26,7 @@ class Reference:
     floor: np.ndarray
     corrected: np.ndarray
     unusable: np.ndarray
-    name: str = CORRECTED
+    name: str = SATTERTHWAITE
 
     def reach(self, conf_level: float) -> np.ndarray:
         """Half of each interval's width."""
@@ -82,4 +81,4 @@ def reference_for(fit: Estimate, errors: np.ndarray, jacobian: np.ndarray | None
         return reference(errors, fit.df_of(jacobian))
     rows = np.eye(len(errors)) if jacobian is None else np.nan_to_num(jacobian)
     own = reference(errors, fit.df_of(jacobian), fit.corrector.each(rows))
-    return replace(own, name=WEAK_SCORES) if has_scores(fit.model) and not fit.df else own
+    return replace(own, name=fit.corrector.method)

@@ -90,7 +90,8 @@ class Hypothesis:
         the likelihood ratio (Lawley 1956, Biometrika 43).
         """
         squares = (self._standardised[1] ** 2).sum(2)
-        others = np.einsum("ikk->ik", self._nuisance)
+        # A parameter at infinity is no longer estimated, however far it happened to get.
+        others = np.einsum("ikk->ik", self._nuisance) * (self.scores.p > 1e-7)
         return float(
             self.scores.total((squares * (squares + 2 * others) * self.scores.rarity).sum(1))
         )

@@ -17,6 +17,8 @@ _MOST_EXCESS = 0.1
 """How far Σ 1/(expected count) may raise the statistic's variance above a χ²'s."""
 _MOST_BIAS = 0.1
 """How far it may raise the deviance's mean, in standard deviations."""
+_EMPTY = 1e-6
+"""Under separation, an expected count that is zero in the limit stops anywhere below this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +42,16 @@ class Cells:
         return self._sum(self.p, 2)
 
     @cached_property
+    def _one_event(self) -> np.ndarray:
+        """What a single row adds to a cell's variance: one, unless the weights are unequal."""
+        p = np.maximum(self.p, 1e-30)
+        return np.asarray(self._sum(p, 4) / np.maximum(self._sum(p, 2), 1e-200))
+
+    @cached_property
     def _rarity(self) -> np.ndarray:
         """One over each cell's expected count, or its equivalent under unequal weights."""
-        return np.asarray(self._sum(self.p, 4) / np.maximum(self._variances, 1e-100) ** 2)
+        possible = np.outer(self._variances.any(1), self._variances.any(0))
+        return np.asarray(possible * self._one_event / np.maximum(self._variances, 1e-100))
 
     @property
     def too_sparse_for_pearson(self) -> bool:
@@ -59,7 +68,7 @@ class Cells:
     @cached_property
     def denominators(self) -> np.ndarray:
         """Each cell's expected count plus one, so that no nearly empty cell decides the result."""
-        return np.asarray(np.maximum(self._variances * (1 + self._rarity), 1e-100))
+        return np.asarray(np.maximum(self._variances + self._one_event, 1e-100))
 
     @cached_property
     def statistic(self) -> float:
@@ -79,8 +88,8 @@ class Cells:
         for k in range(p.shape[1]):
             covariances = self._sum(p[:, [k]] * ((np.arange(p.shape[1]) == k) - p), 2)
             spread += (covariances**2 / self.denominators / self.denominators[:, [k]]).sum()
-        filled = self._variances > 0
-        left = self.df / (filled.sum() - filled.any(1).sum())
+        filled = self._variances > _EMPTY * self.denominators
+        left = self.df / max(filled.sum() - filled.any(1).sum(), 1)
         return left * mean, left * (2 * spread + max(cumulant, 0))
 
     @cached_property
