@@ -17,6 +17,7 @@ nav:
   - choosing.md
   - results.md
   - data.md
+  - files.md
   - surveys.md
   - small-samples.md
   - resampling.md

@@ -13,7 +13,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from jaxord.api.options import one_of
 from jaxord.data.coding import learn_coding
 from jaxord.data.formula import Expression
-from jaxord.data.source import listed
+from jaxord.data.names import listed
 from jaxord.engine.devices import choose
 from jaxord.errors import DataError
 from jaxord.estimation.fitting import estimate, pose_frame

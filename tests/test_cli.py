@@ -130,7 +130,7 @@ def test_join_recode_and_missing(run):
 def test_large_parquet_is_streamed(run, monkeypatch):
     DATA.to_parquet("parts", partition_cols=["s"])
     monkeypatch.setattr(loading, "STREAM_BEYOND_ROWS", 10)
-    monkeypatch.setattr(loading, "read_picked", None)
+    monkeypatch.setattr(loading, "read_file", None)
     assert_allclose(
         json.loads(run("fit", "parts", "y ~ x + f", "--json")[1])["loglik"],
         jo.ordinal("y ~ x + f", DATA).loglik,

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import jaxord as jo
-from jaxord.data import files
+from jaxord.data.files import archives
 from tests import datasets
 
 CLEAN = pd.DataFrame(
@@ -106,7 +106,7 @@ def test_options_and_limits(tmp_path, monkeypatch):
     }
     with pytest.raises(jo.DataError, match=r"Did you mean 'a\.csv'"):
         jo.read(tmp_path / "b.csv")
-    monkeypatch.setattr(files, "MOST_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(archives, "MOST_UNPACKED_BYTES", 100)
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(TEXT.encode()))
     with pytest.raises(jo.DataError, match="unpacks to over"):
         jo.read(tmp_path / "a.csv.gz")

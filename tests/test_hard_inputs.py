@@ -164,12 +164,12 @@ def test_subsets():
         wanted.tolist(),
     ):
         assert_same_fit(jo.ordinal(FORMULA, DATA.assign(keep=wanted), subset=subset), expected)
-    assert jo.ordinal(FORMULA, DATA.assign(s=DATA.s.mask(ROW < 50)), subset="s != 9").nobs == 550
+    assert jo.ordinal(FORMULA, DATA.assign(s=DATA.s.mask(ROW < 50)), subset="s != 9").nobs == 600
 
 
 def test_a_number_with_few_values_is_pointed_out():
     assert "write C(s) for a factor" in " ".join(str(jo.ordinal("y ~ s", DATA)).split())
-    with pytest.warns(jo.FitWarning, match="'s' takes the values.*99"):
+    with pytest.raises(jo.DataError, match="'s' runs from 0 to 4, and also holds 99"):
         jo.ordinal("y ~ s", DATA.assign(s=DATA.s.mask(ROW < 4, 99)))
 
 

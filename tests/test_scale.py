@@ -170,6 +170,10 @@ def test_two_processes(tmp_path):
     expected = [
         *worker.analyse(whole),
         *jo.bootstrap(jo.ordinal("y ~ x", whole), 9, seed=1).replicates.x,
+        *(
+            jo.ordinal("y ~ x", whole[:1000], **options).tidy().std_error[0]
+            for options in ({"robust": True}, {"cluster": "g"})
+        ),
     ]
     for out, err, code in pair("fit", tmp_path):
         assert code == 0, err

@@ -67,7 +67,12 @@ def distributed(task, rank, port, folder):
     shared = jo.bootstrap(jo.ordinal("y ~ x", whole), 9, seed=1, across_processes=True)
     clustered = jo.ordinal("y ~ x + f", jo.Shard(own), cluster="s")
     assert rank or "cluster-robust" in str(clustered)  # one process alone may print a fit
-    print(json.dumps(numbers + shared.replicates.x.tolist()))
+    alone = jo.Shard(own.assign(x=np.nan) if rank else own)  # one process has no row to fit
+    errors = [
+        jo.ordinal("y ~ x", alone, **options).tidy().std_error[0]
+        for options in ({"robust": True}, {"cluster": "g"})
+    ]
+    print(json.dumps(numbers + shared.replicates.x.tolist() + errors))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ import pandas as pd
 from jaxord.api.call import Call
 from jaxord.api.fit import Fit
 from jaxord.api.options import OWN_OPTIONS
-from jaxord.data.source import Source, listed, nearest
+from jaxord.data.names import listed, nearest
+from jaxord.data.source import Source
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import Known
 from jaxord.estimation.estimate import Estimate

@@ -9,14 +9,14 @@ import numpy as np
 
 from jaxord import progress
 from jaxord.api.choice_call import pose_choices
-from jaxord.api.options import caller_names, check_combination, check_names, one_of
+from jaxord.api.options import caller_names, check_combination, check_names, one_of, settled
 from jaxord.data.coding import Coding
 from jaxord.data.formula import Term, parse_model, parse_terms
+from jaxord.data.names import as_list, listed
 from jaxord.data.request import Request, is_asymptotic
 from jaxord.data.sample import Sample
-from jaxord.data.source import Source, as_list, listed
+from jaxord.data.source import Source
 from jaxord.data.transforms import outside_names
-from jaxord.data.values import position_of
 from jaxord.engine.devices import choose
 from jaxord.errors import DataError, warn
 from jaxord.estimation.clustered import FEWEST_POINTS, with_enough_points, with_groups
@@ -54,6 +54,12 @@ class Call:
     options: Mapping[str, Any]
     family: Family | None = None
     context: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", settled(self.options))
+
+    def formulas(self) -> dict[str, tuple[Term, ...]]:
+        return {MAIN: parse_model(self.formula, self.source.columns)[1], **self._side_formulas()}
 
     def run(self) -> tuple[Estimate, "Call"]:
         """The estimate, and this call with all that it needs to be run again."""
@@ -101,8 +107,7 @@ class Call:
 
     def _request(self) -> Request:
         options, columns = self.options, self.source.columns
-        outcome, terms = parse_model(self.formula, columns)
-        formulas = {MAIN: terms, **self._side_formulas()}
+        outcome, formulas = parse_model(self.formula, columns)[0], self.formulas()
         groups = [
             options.get(name) for name in ("random_intercept", "case", "alternative", "panel")
         ]
@@ -111,8 +116,13 @@ class Call:
         )
         passed: dict[str, Any] = {name: options.get(name) for name in _DATA_OPTIONS}
         passed |= {"robust": bool(options.get("robust")), "groups": tuple(filter(None, groups))}
+        passed["keeps_empty_levels"] = (
+            self.family is not None and not self.family.has_level_parameters
+        )
         passed["asymptotic"] = is_asymptotic(options.get("inference", "calibrated"))
-        request = Request(outcome, formulas, ordered, **passed)
+        request = Request(
+            outcome, formulas, ordered, alternative=options.get("alternative"), **passed
+        )
         known, context = ChainMap(dict(self.context), caller_names()), {}
         for expression in (outcome, *request.expressions):
             context.update(outside_names(expression, known, columns))
@@ -153,7 +163,7 @@ class Call:
             scaled=bool(coding.formulas.get("scale")) and self.family is None,
             reference=0
             if reference is None
-            else position_of(reference, sample.levels, "the outcome (reference=)"),
+            else sample.position_of(reference, "the outcome (reference=)"),
         )
         _refuse_unidentified(spec, coding, sample)
         return spec

@@ -8,10 +8,10 @@ from jaxord.api.options import one_of
 from jaxord.data.cases import INDIVIDUAL, choice_coding, draw_cases
 from jaxord.data.coding import Coding
 from jaxord.data.formula import variables_of
+from jaxord.data.names import listed
 from jaxord.data.request import Request
-from jaxord.data.source import Source, listed
-from jaxord.data.values import position_of
-from jaxord.data.variables import doubtful_codes
+from jaxord.data.sample import Sample
+from jaxord.data.source import Source
 from jaxord.engine.devices import Placement
 from jaxord.errors import DataError
 from jaxord.estimation.choice import LongRows, identified, long_matrix, pose_choice
@@ -31,6 +31,12 @@ def pose_choices(
     case = options["case"]
     alternative = options["alternative"]
     random = options.get("random")
+    if alternative is None:
+        raise DataError(
+            "jo.choice needs alternative=. If the alternatives have no names, number them with "
+            f'data["option"] = data.groupby({case!r}).cumcount(), and give alternative="option" '
+            "and constants=False."
+        )
     for name in ("draws", "seed", "correlated"):
         if options.get(name) not in (None, False) and not random:
             raise DataError(f"{name}= needs random=, which makes the model a mixed logit.")
@@ -44,9 +50,7 @@ def pose_choices(
         raise DataError(f"draws must be a whole number from 2 to {MOST_DRAWS:,}.")
     sample, cases, alternatives = draw_cases(source, request, case, alternative)
     given = options.get("reference")
-    reference = (
-        0 if given is None else position_of(given, sample.levels, f"{alternative} (reference=)")
-    )
+    reference = 0 if given is None else sample.position_of(given, f"{alternative} (reference=)")
     coding, values = choice_coding(
         sample, cases, alternatives, alternative, options.get("constants", True), reference
     )
@@ -73,7 +77,7 @@ def pose_choices(
         alternative,
         options.get("panel"),
         tuple(traits),
-        _nests(options.get("nests"), sample.levels),
+        _nests(options.get("nests"), sample),
     )
     if random:
         spec = replace(
@@ -84,13 +88,11 @@ def pose_choices(
             seed=options.get("seed") or 0,
         )
     model = Model(Spec("choice", reference=reference, choice=spec), coding, sample.levels, formula)
-    return pose_choice(model, sample, rows, placement), doubtful_codes(
-        coding.variables.values()
-    ) + notes
+    return pose_choice(model, sample, rows, placement), notes
 
 
 def _nests(
-    nests: Mapping[str, Sequence[Any]] | None, levels: Sequence[Any]
+    nests: Mapping[str, Sequence[Any]] | None, sample: Sample
 ) -> tuple[tuple[str, tuple[int, ...]], ...]:
     if nests is None:
         return ()
@@ -98,9 +100,10 @@ def _nests(
         raise TypeError(
             'nests must be a dict, as in nests={"ground": ["bus", "train"], "fly": ["air"]}.'
         )
+    levels = sample.levels
     found = {
         str(name): tuple(
-            position_of(one, levels, f"the alternatives (nest {name!r})")
+            sample.position_of(one, f"the alternatives (nest {name!r})")
             for one in ([members] if isinstance(members, str) else members)
         )
         for name, members in nests.items()

@@ -83,11 +83,7 @@ def binary_fits(fit: Fit) -> dict[str, Fit]:
     found.require_few_levels("binary_fits")
     sample = found.rows("binary_fits").problem.sample
     sample.in_memory("binary_fits")
-    data = (
-        call.source.data
-        if isinstance(call.source.data, pd.DataFrame)
-        else call.source.frame(call.source.columns)
-    )
+    data = call.source.pandas()
     y, name = np.full(len(data), -1), found.census.outcome.replace("`", "")
     y[sample.used] = sample.y
     kept = {

@@ -1,7 +1,6 @@
 """`Fit`: a fitted model. It holds an `Estimate`, and delegates everything to functions of that."""
 
 import os
-import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jaxord.api.call import Call
-from jaxord.data.source import Source
+from jaxord.api.updating import updated
+from jaxord.console import for_console
 from jaxord.errors import DataError
 from jaxord.estimation import storage
 from jaxord.estimation.estimate import Estimate
@@ -155,15 +155,7 @@ class Fit:
                 "update needs the rows that were fitted, and a loaded or pooled fit has none. "
                 "Fit the model again."
             )
-        source = Source(options.pop("data")) if "data" in options else call.source
-        return fitted(
-            replace(
-                call,
-                formula=_updated(call.formula, formula),
-                source=source,
-                options={**call.options, **options},
-            )
-        )
+        return fitted(updated(call, formula, options))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its rows, as JSON that `jo.load` reads."""
@@ -171,7 +163,7 @@ class Fit:
         storage.save(replace(self.estimate, recorded=self._statistics | recorded), path)
 
     def __repr__(self) -> str:
-        return summary.as_text(self.estimate, self._statistics)
+        return for_console(summary.as_text(self.estimate, self._statistics))
 
     def _repr_html_(self) -> str:
         return summary.as_html(self.estimate, self._statistics)
@@ -182,15 +174,6 @@ def fitted(call: Call) -> Fit:
     if call.source.sharded:  # these need every process, and then one alone can print the fit
         _ = fit.estimate.corrector, fit._statistics
     return fit
-
-
-def _updated(old: str, new: str | None) -> str:
-    if new is None or "~" not in new:
-        return old if new is None else new
-    left, right = old.split("~", 1)
-    new_left, new_right = new.split("~", 1)
-    new_right = re.sub(r"^\s*\.\s*(?=[-+]|$)", lambda _: f"{right} ", new_right)
-    return f"{left if new_left.strip() in ('', '.') else new_left}~{new_right}".strip()
 
 
 def load(path: str | os.PathLike[str], family: Family | None = None) -> Fit:

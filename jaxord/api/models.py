@@ -89,7 +89,7 @@ def choice(
     data: Any,
     *,
     case: str,
-    alternative: str,
+    alternative: str | None = None,
     individual: str | None = None,
     constants: bool = True,
     reference: Any = None,
@@ -107,7 +107,8 @@ def choice(
         formula: Whether the row was chosen, on the alternatives' attributes: `"chosen ~ cost"`.
         data: A pandas or Polars frame, or an Arrow table. Rows may come in any order.
         case: The column that names the choice occasion.
-        alternative: The column that names the alternative.
+        alternative: The column that names the alternative. With `constants=False`, any
+            numbering of a case's rows will do.
         individual: A formula of the chooser's traits, which get a slope for each alternative.
         constants: Whether each alternative but the reference has a constant.
         reference: The alternative with no constant or slopes; the first by default.

@@ -2,18 +2,25 @@
 
 import sys
 from collections import ChainMap
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Iterator, KeysView, Mapping, MutableMapping, Sequence, ValuesView
+from copy import deepcopy
 from types import FrameType
 from typing import Any, TypedDict
 
 import numpy as np
+import pandas as pd
 
-from jaxord.data.source import listed, nearest
+from jaxord.data.names import listed, nearest
 from jaxord.data.survey import SurveyDesign
 from jaxord.errors import DataError
 from jaxord.families.catalogue import WITH_CUTPOINTS
+from jaxord.families.links import LINKS, Link
 
 _SWITCHES = ("robust", "constants", "correlated", "progress")
+_ONE_COLUMN = {
+    **dict.fromkeys(("case", "alternative", "panel", "random_intercept"), ""),
+    "cluster": " For stages of sampling, give jo.SurveyDesign(psu=[...]).",
+}
 
 
 class Options(TypedDict, total=False):
@@ -76,6 +83,27 @@ OWN_OPTIONS = {
     ),
     "fit": ("formulas",),
 }
+
+
+def settled(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Copies, which the caller's later changes do not reach, each in its one usual form."""
+    kept = {}
+    for name, value in options.items():
+        if name in _ONE_COLUMN and isinstance(value, list | tuple):
+            if len(value) != 1:
+                raise DataError(
+                    f"{name}= takes one column. For groups that several define together, make one: "
+                    f'data["{name}"] = data.groupby({list(value)}).ngroup().{_ONE_COLUMN[name]}'
+                )
+            value = value[0]
+        elif isinstance(value, Link) and LINKS.get(value.name) is value:
+            value = value.name
+        elif name == "levels" and isinstance(value, Iterator | KeysView | ValuesView):
+            value = list(value)
+        elif name != "device" and isinstance(value, list | dict | np.ndarray | pd.Series):
+            value = deepcopy(value)
+        kept[name] = value
+    return kept
 
 
 def check_names(model: str, options: Mapping[str, Any]) -> None:

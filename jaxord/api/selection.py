@@ -8,6 +8,7 @@ import pandas as pd
 from jaxord.api.call import Call
 from jaxord.api.fit import Fit, fitted
 from jaxord.api.options import OWN_OPTIONS, Options, one_of
+from jaxord.console import for_console
 from jaxord.data.source import Source
 from jaxord.errors import DataError
 from jaxord.inference.selection import OPTIMISM, Choice, choose_model
@@ -39,7 +40,7 @@ class Selection:
 
     def __repr__(self) -> str:
         table = self.comparison.to_string(float_format=lambda value: f"{value:.6g}", na_rep="")
-        return "\n".join(
+        text = "\n".join(
             [
                 f"Recommended: {self.recommended}",
                 "",
@@ -48,6 +49,7 @@ class Selection:
                 table,
             ]
         )
+        return for_console(text)
 
 
 def select_model(

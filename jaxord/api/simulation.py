@@ -41,9 +41,9 @@ def _population(
     weights = None
     if data is not None:
         given = Source(data)
-        frame = given.frame(given.columns)[
-            complete_rows(given.frame(list(found.model.coding.variables)))
-        ]
+        given.require(found.model.coding.variables, "a predictor")
+        frame = found.model.coding.as_fitted(given.frame(given.columns))
+        frame = frame[complete_rows(frame[list(found.model.coding.variables)])]
     elif isinstance(source, Truth):
         if n is None:
             raise DataError(f"{purpose} from assumed parameters needs n= or data=.")

@@ -30,7 +30,7 @@ Texts = list[str] | None
 @dataclass(frozen=True)
 class Flags:
     file: Annotated[
-        Path, typer.Argument(help="CSV, TSV, Excel, Parquet (a folder too), SAS, Stata or SPSS.")
+        Path, typer.Argument(help="CSV, TSV, Excel, Parquet (a folder too), SAS, Stata, SPSS or R.")
     ]
     formula: Annotated[str, typer.Argument(help='Such as "health ~ age + C(race)".')]
     model: Annotated[str, _flag(_MODEL, f"{', '.join(MODELS)}. The first by default.")] = "ordinal"
@@ -58,15 +58,23 @@ class Flags:
         list[Path] | None, _flag(_DATA, "Another file, whose columns are added. Repeatable.")
     ] = None
     on: Annotated[Text, _flag(_DATA, "The columns to join on.")] = None
-    missing: Annotated[Texts, _flag(_DATA, 'Missing codes, "HUQ010=7,9". Repeatable.')] = None
+    missing: Annotated[
+        Texts, _flag(_DATA, 'Missing codes: "HUQ010=7,9", or "77,99" in every column. Repeatable.')
+    ] = None
     recode: Annotated[
         Texts, _flag(_DATA, 'New levels, lowest first, "health=Good:1,2,3;Poor:4,5". Repeatable.')
+    ] = None
+    reverse: Annotated[Text, _flag(_DATA, "Columns whose scales are turned round.")] = None
+    non_answers: Annotated[
+        Text, _flag(_DATA, 'Labels that mean "no answer", in place of the English ones; or "none".')
     ] = None
     encoding: Annotated[
         Text, _flag(_DATA, "If a text file is neither Unicode nor Western Windows.")
     ] = None
     decimal: Annotated[Text, _flag(_DATA, '"." or ",", if the file leaves it unclear.')] = None
-    sheet: Annotated[Text, _flag(_DATA, "A workbook's sheet.")] = None
+    sheet: Annotated[Text, _flag(_DATA, "A workbook's sheet, or a frame in an .rda file.")] = None
+    header_row: Annotated[int | None, _flag(_DATA, "The row of names, counted from 1.")] = None
+    catalog: Annotated[Path | None, _flag(_DATA, "A SAS file's value labels.")] = None
     freq_weights: Annotated[Text, _flag(_ERRORS, "A column of counts.")] = None
     sampling_weights: Annotated[
         Text, _flag(_ERRORS, "A column of survey weights, with or without a design.")
@@ -165,7 +173,7 @@ class Flags:
 
 def items(text: str) -> list[str]:
     """A list with commas, in which an item that holds a comma is in double quotes."""
-    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True))]
+    return [item.strip() for item in next(csv.reader([text], skipinitialspace=True), [])]
 
 
 def _terms(text: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Read, join and recode the files that the flags name."""
 
 import re
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,14 @@ from typing import Any
 import pandas as pd
 
 from jaxord.cli.flags import Flags, assignments, groups, items
-from jaxord.data.files import PARQUET, open_parquet, read_picked
+from jaxord.data.files import read_file
+from jaxord.data.files.options import Reading
+from jaxord.data.files.parquet import PARQUET, open_parquet
+from jaxord.data.labels.codebook import ATTRIBUTE
+from jaxord.data.labels.non_answers import checked_phrases
+from jaxord.data.names import listed
 from jaxord.data.recode import recode
-from jaxord.data.source import Source, listed
+from jaxord.data.source import Source
 from jaxord.errors import DataError
 
 STREAM_BEYOND_ROWS = 5_000_000
@@ -21,7 +26,7 @@ def load_data(flags: Flags, may_stream: bool) -> Any:
     """A frame of the columns that the flags mention, or a dataset if it is large and untouched."""
     if (
         may_stream
-        and not (flags.join or flags.missing or flags.recode)
+        and not (flags.join or flags.missing or flags.recode or flags.reverse or flags.non_answers)
         and (flags.file.is_dir() or (flags.file.suffix.lower() in PARQUET and flags.file.is_file()))
     ):
         dataset = open_parquet(flags.file)
@@ -31,20 +36,38 @@ def load_data(flags: Flags, may_stream: bool) -> Any:
         raise DataError(
             "--join and --on go together: the other file, and the column that both files share."
         )
-    frame = _read(flags.file, flags, flags.sheet)
+    frame = _read(flags.file, flags, first=True)
     for path in flags.join or ():
-        frame = _joined(frame, _read(path, flags, None), items(flags.on or ""), path)
-    missing = {
-        name: items(codes) for name, codes in assignments("--missing", flags.missing or []).items()
-    }
+        frame = _joined(frame, _read(path, flags, first=False), items(flags.on or ""), path)
+    everywhere = [code for text in flags.missing or [] if "=" not in text for code in items(text)]
+    if everywhere:
+        frame = _without_everywhere(frame, everywhere, flags)
+    named = assignments("--missing", [text for text in flags.missing or [] if "=" in text])
     values = {
         name: groups("--recode", text)
         for name, text in assignments("--recode", flags.recode or []).items()
     }
-    return recode(frame, missing, values) if missing or values else frame
+    missing = {name: items(codes) for name, codes in named.items()}
+    return recode(frame, missing, values, items(flags.reverse or ""))
 
 
-def _read(path: Path, flags: Flags, sheet: str | None) -> pd.DataFrame:
+def _without_everywhere(frame: pd.DataFrame, codes: list[str], flags: Flags) -> pd.DataFrame:
+    """A stratum, a cluster or a weight of 9 is not an answer, so those columns keep theirs."""
+    units = (flags.strata, flags.psu, flags.fpc, flags.cluster, flags.random_intercept, flags.case)
+    others = (flags.freq_weights, flags.sampling_weights, flags.panel, flags.alternative, flags.on)
+    spared = {
+        name for text in (*units, *others, flags.replicate_weights) for name in items(text or "")
+    }
+    kept = [
+        name
+        for name in frame
+        if name in spared or name.rstrip("0123456789") == flags.replicate_weights
+    ]
+    return recode(frame, codes).assign(**{name: frame[name] for name in kept})
+
+
+def _read(path: Path, flags: Flags, first: bool) -> pd.DataFrame:
+    """The flags that describe a file's layout are for the `first` file."""
     text = " ".join(
         str(part)
         for value in astuple(flags)[1:]
@@ -67,7 +90,14 @@ def _read(path: Path, flags: Flags, sheet: str | None) -> pd.DataFrame:
 
         return list(filter(mentioned, names))
 
-    return read_picked(path, pick, flags.encoding, flags.decimal, sheet)
+    given = flags.non_answers
+    phrases = checked_phrases(True if given is None else given != "none" and items(given))
+    reading = Reading(pick, flags.encoding, flags.decimal, non_answers=phrases)
+    if first:
+        reading = replace(
+            reading, sheet=flags.sheet, header_row=flags.header_row, catalog=flags.catalog
+        )
+    return read_file(path, reading)
 
 
 def _joined(left: pd.DataFrame, right: pd.DataFrame, keys: list[str], path: Path) -> pd.DataFrame:
@@ -101,6 +131,7 @@ def _joined(left: pd.DataFrame, right: pd.DataFrame, keys: list[str], path: Path
                 "to --on."
             )
     joined.attrs = {
-        key: {**right.attrs.get(key, {}), **left.attrs.get(key, {})} for key in ("labels", "codes")
+        key: {**right.attrs.get(key, {}), **left.attrs.get(key, {})}
+        for key in ("labels", ATTRIBUTE)
     }
     return joined

@@ -18,6 +18,7 @@ _CONTRASTS = "diff helmert poly sum treatment SAS"
 ALLOWED = frozenset(
     [
         *(
+            "_counted",
             "C",
             "I",
             "abs",

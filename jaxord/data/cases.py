@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxord.data.census import Census, count_losses, refuse_empty, tally
 from jaxord.data.coding import Coding, Column, learn_coding
 from jaxord.data.factors import Factor, Values
-from jaxord.data.formula import Expression
+from jaxord.data.formula import Expression, variables_of
+from jaxord.data.labels.doubts import refuse_suspect_predictors
+from jaxord.data.names import listed
 from jaxord.data.outcome import code_outcome
 from jaxord.data.request import Request
-from jaxord.data.sample import Census, Sample, describe_sampling, refuse_empty, tally, unit_weights
+from jaxord.data.sample import Sample, describe_sampling, unit_weights
 from jaxord.data.scan import rows_to_learn_from
-from jaxord.data.screening import Subset, screen
-from jaxord.data.source import Source, listed
+from jaxord.data.screening import UNKNOWN, Loss, screen
+from jaxord.data.source import Source
+from jaxord.data.subset import Subset
 from jaxord.data.transforms import evaluate, outside_names
 from jaxord.data.values import distinct, native, places_within, position_of, spelling
 from jaxord.errors import DataError
@@ -90,6 +94,21 @@ def _chosen(request: Request, frame: pd.DataFrame, columns: list[str]) -> np.nda
     return np.asarray(np.array([*(_CHOSEN[spelling(value)] for value in values), False])[codes])
 
 
+def _refuse_blank_alternative(frame: pd.DataFrame, request: Request, alternative: str) -> None:
+    """As "none of these" is. Every case that offers it would be dropped."""
+    names = [name for name in variables_of(request.formulas["main"]) if frame[name].hasnans]
+    if not names:
+        return
+    given = frame[names].notna().groupby(frame[alternative].array, observed=True).any()
+    for level, own in given.iterrows():
+        if not own.all() and given[own.index[~own]].any().all():
+            raise DataError(
+                f"The alternative {native(level)!r} has no {listed(own.index[~own])} in any case. "
+                "If it is an opt-out, fill its numbers with 0 and its factors with their base "
+                "level; its constant then stands for its utility."
+            )
+
+
 def draw_cases(
     source: Source, request: Request, case: str, alternative: str
 ) -> tuple[Sample, Cases, np.ndarray]:
@@ -98,7 +117,7 @@ def draw_cases(
         raise DataError(
             "jo.choice needs its data in memory; it does not stream or shard. Pass a frame."
         )
-    request.check(source)
+    request = request.resolved(source)
     subset = Subset(request.subset, source)
     design = request.design.columns(source.columns) if request.design else []
     everything = source.frame([*request.needed, *subset.variables, *design])
@@ -108,14 +127,20 @@ def draw_cases(
         inside = inside & whole_cases(
             everything[case], inside | ~chosen, everything[case].notna().to_numpy()
         )
+    _refuse_blank_alternative(
+        everything if inside.all() else everything[inside], request, alternative
+    )
     found = screen(
         everything,
         inside,
         request.needed,
+        request.scored,
         {request.weights: bool(request.freq_weights)} if request.weights else {},
     )
     used = whole_cases(everything[case], found.keep, inside)
-    refuse_empty(int(used.sum()), len(used), found.outside, found.missing)
+    unknown = Loss(UNKNOWN, int((inside & subset.unknown(everything)).sum()))
+    lost = count_losses([*found.losses, unknown], request.needed)
+    refuse_empty(int(used.sum()), len(used), lost)
     frame, chosen = (everything, chosen) if used.all() else (everything[used], chosen[used])
     codes, values = pd.factorize(frame[alternative])
     options = code_outcome(alternative, pd.Series(values), codes, request.levels, ordered=False)
@@ -140,9 +165,8 @@ def draw_cases(
         False,
         len(used),
         int(used.sum()),
-        found.outside,
-        found.weightless,
-        found.missing,
+        **lost,
+        subset=str(subset),
         **tally(y, len(options.levels), weights, total is not None),
         empty_levels=options.empty,
         weighted_total=total,
@@ -195,11 +219,12 @@ def choice_coding(
         offset=request.offset,
         base=request.base,
         context=request.context,
-        labels=sample.source.labels,
+        source=sample.source,
         whole=rows_to_learn_from(frame, request, counts),
         # A mixed logit's draws are placed from its start, which must not depend on the rows' order.
         order=np.argsort(cases.case * len(sample.levels) + cases.place, kind="stable"),
     )
+    refuse_suspect_predictors(sample.source, coding, request.freq_weights)
     traits = coding.formulas.get(INDIVIDUAL, ())
     names = sorted({name for k in traits for name in coding.variables_of(k)})
     constant_within(frame, names, cases.case, cases.first_rows, cases.ids)

@@ -4,7 +4,6 @@ It builds any stretch of any column on demand, for fitting, streaming, predictio
 alike. Column names and their order are formulaic's.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -16,8 +15,10 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.factors import Factor, Values, learn_factor
-from jaxord.data.formula import Expression, Term, term_label
-from jaxord.data.source import listed, nearest
+from jaxord.data.formula import Expression, Term, scored_variables, term_key, term_label
+from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook
+from jaxord.data.names import listed, nearest
+from jaxord.data.source import Source
 from jaxord.data.transforms import evaluate, outside_names
 from jaxord.data.variables import Variable, describe_variable
 from jaxord.errors import DataError
@@ -120,12 +121,19 @@ class Coding:
         used = {name for factor in factors for name in factor.expression.variables}
         return [name for name in self.variables if name in used]
 
+    def as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """New rows, in which a code will do for its label. What was a non-answer is missing."""
+        scored = scored_variables(factor.expression for factor in self.factors)
+        for name, variable in self.variables.items():
+            if variable.codebook.labels and name in frame:
+                frame = frame.assign(**{name: variable.as_fitted(frame[name], name in scored)})
+        return frame
+
     def find_terms(self, names: Iterable[str], option: str) -> tuple[str, ...]:
         """The main formula's terms that `names` mean. A bare variable means its terms alone."""
         terms, found = self.terms(), set()
         for name in names:
-            key = sorted(re.sub(r"[\s`]", "", str(name)).split(":"))
-            hits = [term for term in terms if sorted(re.sub(r"[\s`]", "", term).split(":")) == key]
+            hits = [term for term in terms if term_key(term) == term_key(name)]
             hits = hits or [
                 term for term, at in terms.items() if self.variables_of(at[0]) == {name}
             ]
@@ -157,7 +165,7 @@ def learn_coding(
     offset: str | None = None,
     base: Mapping[str, Any] | None = None,
     context: Mapping[str, Any] | None = None,
-    labels: Mapping[str, str] | None = None,
+    source: Source | None = None,
     observations: float | None = None,
     whole: pd.DataFrame | None = None,
     order: np.ndarray | None = None,
@@ -178,8 +186,11 @@ def learn_coding(
         names, state = outside_names(expression, context or {}, list(frame)), {}  # type: ignore[var-annotated]
         if whole is not None and set(expression.variables) <= set(whole):
             evaluate(expression, whole, state, names)
+        codebook = (
+            _codebook(source, expression.variables[0]) if expression.is_groups else NO_CODEBOOK
+        )
         factor, found = learn_factor(
-            expression, frame, state, names, base or {}, observations or len(frame)
+            expression, frame, state, names, base or {}, observations or len(frame), codebook
         )
         factors.append(factor)
         values.append(found)
@@ -188,7 +199,7 @@ def learn_coding(
     for name, terms in formulas.items():
         made = _columns(terms, factors, expressions)
         members[name] = tuple(columns.setdefault(column, len(columns)) for column in made)
-    variables = _variables(factors, frame, labels or {})
+    variables = _variables(factors, frame, source)
     coding = _centred(
         Coding(tuple(factors), tuple(columns), members, variables),
         values,
@@ -272,17 +283,24 @@ def _new_pieces(
     return pieces
 
 
+def _codebook(source: Source | None, name: str) -> Codebook:
+    return source.codebook(name) if source else NO_CODEBOOK
+
+
 def _variables(
-    factors: Sequence[Factor], frame: pd.DataFrame, labels: Mapping[str, str]
+    factors: Sequence[Factor], frame: pd.DataFrame, source: Source | None
 ) -> dict[str, Variable]:
     levels = {
         factor.expression.variables[0]: factor.levels
         for factor in factors
-        if factor.levels is not None and re.fullmatch(r"_0|C\(_0[,)].*", factor.expression.code)
+        if factor.levels is not None and factor.expression.is_groups
     }
     names = dict.fromkeys(name for factor in factors for name in factor.expression.variables)
+    labels = source.labels if source else {}
     return {
-        name: describe_variable(frame[name], labels.get(name, ""), levels.get(name))
+        name: describe_variable(
+            frame[name], labels.get(name, ""), _codebook(source, name), levels.get(name)
+        )
         for name in names
     }
 

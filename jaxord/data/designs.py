@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from jaxord.data.dtypes import is_numeric
+from jaxord.data.names import as_list
 from jaxord.data.sampling import Sampling, Stage
-from jaxord.data.source import as_list, is_numeric
 from jaxord.data.survey import SurveyDesign
 from jaxord.data.values import native
 from jaxord.errors import DataError

@@ -9,14 +9,14 @@ import pandas as pd
 from formulaic.transforms.contrasts import CustomContrasts, TreatmentContrasts
 
 from jaxord.data.formula import Expression
-from jaxord.data.source import listed, nearest
+from jaxord.data.labels.codebook import Codebook
+from jaxord.data.names import listed, nearest
 from jaxord.data.transforms import Categorical, evaluate
 from jaxord.data.values import (
     MISSING_WORDS,
     as_numbers,
     distinct,
     locate,
-    native,
     position_of,
     refuse_twin_spellings,
 )
@@ -74,6 +74,7 @@ def learn_factor(
     context: dict[str, Any],
     base: Mapping[str, Any],
     observations: float,
+    codebook: Codebook,
 ) -> tuple[Factor, Values]:
     """The factor that `expression` makes of `frame`, and its values there."""
     label = expression.label
@@ -83,7 +84,7 @@ def learn_factor(
     if is_categorical(found):
         codes, present = _level_positions(label, found)
         _refuse_unlikely_factor(label, found, present, observations)
-        factor = _with_contrasts(Factor(expression, (), tuple(present)), found, base)
+        factor = _with_contrasts(Factor(expression, (), tuple(present)), found, base, codebook)
         values = [
             locate(present, factor.levels or ())[codes]
             if factor.levels != tuple(present)
@@ -146,11 +147,14 @@ def _numeric_columns(label: str, found: Any, rows: int) -> tuple[tuple[str, ...]
     return tuple(parts), columns
 
 
-def _with_contrasts(factor: Factor, found: Any, base: Mapping[str, Any]) -> Factor:
+def _with_contrasts(
+    factor: Factor, found: Any, base: Mapping[str, Any], codebook: Codebook
+) -> Factor:
     label, levels = factor.expression.label, list(factor.levels or ())
+    as_held = codebook.as_labels if isinstance(levels[0], str) else codebook.as_codes
     marked = found if isinstance(found, Categorical) else Categorical(found)
     if marked.levels is not None:
-        declared = [native(level) for level in marked.levels]
+        declared = as_held(marked.levels)
         levels = [
             declared[k] for k in sorted(position_of(level, declared, label) for level in levels)
         ]
@@ -160,7 +164,9 @@ def _with_contrasts(factor: Factor, found: Any, base: Mapping[str, Any]) -> Fact
     if scheme is None or type(scheme) is TreatmentContrasts:
         if chosen is None and isinstance(getattr(scheme, "base", None), str | int | float):
             chosen = scheme.base
-        position = 0 if chosen is None else position_of(chosen, levels, label)
+        answers = [k for k, level in enumerate(levels) if level not in codebook.non_answers]
+        default = answers[0] if answers else 0
+        position = default if chosen is None else position_of(as_held([chosen])[0], levels, label)
         names = tuple(f"{label}[T.{level}]" for k, level in enumerate(levels) if k != position)
         return replace(factor, names=names, levels=tuple(levels), base=position)
     if chosen is not None:

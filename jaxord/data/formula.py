@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -13,6 +13,34 @@ from formulaic.errors import FormulaicError
 from jaxord.errors import DataError
 
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'|`([^`]*)`""")
+_FROM_R = {
+    r"(as\.)?(factor|ordered)": "For a factor, write C(x).",
+    "relevel": 'For the reference group, give base={"x": level}.',
+    r"as\.(numeric|integer)": "To score an ordered factor 1, 2, 3, …, write trend(x).",
+    "ns|rcs": 'For a natural spline, write cr(x, df=4, constraints="center").',
+    "offset": 'An offset is an option, as in offset="column".',
+    "cbind": (
+        "For counts in a column for each level, make a row of each, as with data.melt(predictors, "
+        'var_name="y", value_name="n"), and give freq_weights="n" and levels=.'
+    ),
+}
+
+
+def hint_for_r(text: str) -> str:
+    """How to say what one of R's functions in `text` says, or nothing."""
+    hints = [hint for name, hint in _FROM_R.items() if re.search(rf"(?<![\w.])({name})\(", text)]
+    return f" {hints[0]}" if hints else ""
+
+
+def outside_quotes(text: str, change: Callable[[str], str]) -> str:
+    """`text`, changed everywhere but in its quoted values and names."""
+    parts = re.split(r"""("[^"]*"|'[^']*'|`[^`]*`)""", text)
+    return "".join(part if k % 2 else change(part) for k, part in enumerate(parts))
+
+
+def _with_powers(text: str) -> str:
+    """R's x^2. Python would take it for a logical operation, and bind it last."""
+    return outside_quotes(text, lambda part: re.sub(r"\^(?=[\s(+-]*\.?\d)", "**", part))
 
 
 @dataclass(frozen=True)
@@ -32,6 +60,11 @@ class Expression:
     def is_column(self) -> bool:
         return self.code == "_0"
 
+    @property
+    def is_groups(self) -> bool:
+        """Whether it is a column itself or `C()` of one, which makes a group of each category."""
+        return bool(re.fullmatch(r"_0|C\(_0[,)].*", self.code))
+
     def other_names(self) -> set[str]:
         """The names in it that are not columns: transforms, modules and constants."""
         if self.is_column:
@@ -45,6 +78,11 @@ Term = tuple[Expression, ...]
 
 def term_label(term: Term) -> str:
     return ":".join(factor.label for factor in term)
+
+
+def term_key(label: str) -> tuple[str, ...]:
+    """What all spellings of a term share."""
+    return tuple(sorted(re.sub(r"[\s`]", "", _with_powers(str(label))).split(":")))
 
 
 def parse_model(formula: str, columns: Sequence[str]) -> tuple[Expression, tuple[Term, ...]]:
@@ -73,6 +111,11 @@ def variables_of(terms: Sequence[Term]) -> list[str]:
     return list(dict.fromkeys(v for term in terms for factor in term for v in factor.variables))
 
 
+def scored_variables(expressions: Iterable[Expression]) -> set[str]:
+    """The columns that something is computed from, in which a non-answer counts as missing."""
+    return {name for one in expressions if not one.is_groups for name in one.variables}
+
+
 def _parse(
     formula: str, columns: tuple[str, ...]
 ) -> tuple[tuple[Term, ...] | None, tuple[Term, ...]]:
@@ -84,13 +127,13 @@ def _parse(
 @lru_cache(maxsize=64)
 def _parse_text(formula: str, columns: tuple[str, ...]) -> Any:
     try:
-        parsed: Any = Formula(formula, _context={"__formulaic_variables_available__": columns})
+        parsed: Any = Formula(
+            _with_powers(formula), _context={"__formulaic_variables_available__": columns}
+        )
     except (FormulaicError, SyntaxError) as error:
         plain = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).split("\n")[0]
-        raise DataError(
-            f"The formula {formula!r} cannot be read: {plain} Put a name with spaces or signs in "
-            "`backticks`."
-        ) from None
+        hint = hint_for_r(formula) or " Put a name with spaces or signs in `backticks`."
+        raise DataError(f"The formula {formula!r} cannot be read: {plain}{hint}") from None
     sides = [parsed.lhs, parsed.rhs] if hasattr(parsed, "lhs") else [None, parsed]
     if any(isinstance(side, tuple) or hasattr(side, "_structure") for side in sides):
         raise DataError(
@@ -119,11 +162,13 @@ def _terms(side: Any, columns: tuple[str, ...]) -> tuple[Term, ...]:
 
 def parse_expression(text: str, columns: Sequence[str]) -> Expression:
     """Python code in which columns appear by name: bare, dotted, in backticks or in `Q("…")`."""
-    quoted = _QUOTED.sub(lambda m: m[0] if m[1] is None else f"Q({m[1]!r})", text)
+    quoted = _QUOTED.sub(lambda m: m[0] if m[1] is None else f"Q({m[1]!r})", _with_powers(text))
     try:
         tree = ast.parse(quoted.strip(), mode="eval")
     except SyntaxError as error:
-        raise DataError(f"The expression {text!r} cannot be read: {error.msg}.") from None
+        raise DataError(
+            f"The expression {text!r} cannot be read: {error.msg}.{hint_for_r(text)}"
+        ) from None
     finder = _ColumnFinder(set(columns))
     return Expression(text, ast.unparse(finder.visit(tree)), tuple(finder.found))
 
@@ -138,6 +183,14 @@ class _ColumnFinder(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return self._placeholder(node.id) if node.id in self.columns else node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        # NumPy adds booleans by "or".
+        numbers = any(isinstance(side, ast.Constant) for side in (node.left, node.right))
+        if isinstance(node.op, ast.Add) and not numbers:
+            node.left = ast.Call(ast.Name("_counted"), [node.left], [])
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         dotted = ast.unparse(node)

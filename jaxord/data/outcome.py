@@ -1,20 +1,19 @@
 """The outcome's levels, in order, and each row's position among them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import listed, nearest
+from jaxord.data.names import listed, nearest
 from jaxord.data.values import (
     as_numbers,
     distinct,
     locate,
     native,
     refuse_twin_spellings,
-    suspect_codes,
 )
 from jaxord.errors import DataError
 
@@ -30,7 +29,13 @@ class Outcome:
 
 
 def code_outcome(
-    name: str, values: pd.Series, rows: np.ndarray, levels: Any, ordered: bool
+    name: str,
+    values: pd.Series,
+    rows: np.ndarray,
+    levels: Any,
+    ordered: bool,
+    non_answers: Collection[str] = (),
+    keeps_empty: bool = False,
 ) -> Outcome:
     """Code an outcome whose row i holds `values[rows[i]]`. If `ordered`, it must have an order."""
     positions, present = distinct(values)
@@ -42,15 +47,19 @@ def code_outcome(
     if levels is not None:
         declared, labels = _declared(levels)
     elif categorical and (values.dtype.ordered or not ordered):
-        declared = labels = [native(value) for value in values.cat.categories]
+        declared = labels = [
+            native(value) for value in values.cat.categories if value not in non_answers
+        ]
     elif ordered and (categorical or not numeric):
+        stored = " Parquet does not keep the order of categories that are numbers." * numeric
         raise DataError(
             f"The outcome {name!r} has no order of its own. Its levels are {listed(present, 30)}: "
-            "give them lowest first with levels=[...]."
+            f"give them lowest first with levels=[...].{stored}"
         )
     else:
         declared = labels = present
-        _refuse_doubtful(name, present, numbers if numeric else None, values.dtype.kind in "biuf")
+        if values.dtype.kind not in "biuf":
+            refuse_twin_spellings(name, present, "list both in levels= to keep them apart")
     place = locate(present, declared)
     if (place < 0).any():
         counts = np.bincount(positions[rows], minlength=len(present))
@@ -66,6 +75,8 @@ def code_outcome(
             f"The outcome {name!r} has only the level {labels[filled[0]]!r} in the rows used, so "
             "there is nothing to explain. Check the subset and the missing values."
         )
+    if keeps_empty:
+        filled, position = np.arange(len(labels)), place
     empty = tuple(labels[k] for k in np.setdiff1d(np.arange(len(labels)), filled))
     has_order = levels is not None or (bool(values.dtype.ordered) if categorical else numeric)
     y = position.astype(np.int32)[positions][rows]
@@ -73,27 +84,9 @@ def code_outcome(
 
 
 def _declared(levels: Any) -> tuple[list[Any], list[Any]]:
-    if isinstance(levels, str | set | frozenset) or not np.iterable(levels):
-        raise DataError(
-            f"levels must be a list, lowest first, or a dict from code to label, not {levels!r}."
-        )
     codes = [native(code) for code in levels]
     labels = [native(label) for label in levels.values()] if isinstance(levels, Mapping) else codes
     if len(set(labels)) < len(labels):
         twice = next(label for label in labels if labels.count(label) > 1)
         raise DataError(f"levels names {twice!r} twice. To merge values, use jo.recode.")
     return codes, labels
-
-
-def _refuse_doubtful(
-    name: str, present: list[Any], numbers: np.ndarray | None, typed: bool
-) -> None:
-    if not typed:
-        refuse_twin_spellings(name, present, "list both in levels= to keep them apart")
-    if numbers is not None and (suspects := suspect_codes([native(v) for v in numbers.tolist()])):
-        raise DataError(
-            f"The outcome {name!r} takes the values {listed(present, 20)}, of which "
-            f"{listed(suspects)} may stand for a missing answer. To drop them, use "
-            f"jo.recode(data, missing={{{name!r}: {suspects}}}); to keep them, pass "
-            f"levels={present}."
-        )

@@ -1,93 +1,172 @@
-"""Declare missing codes, and merge, label or order a column's values."""
+"""Declare missing codes, and merge, label, order or reverse a column's values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import Source, listed, nearest
+from jaxord.data.comparisons import matching
+from jaxord.data.dtypes import is_numeric
+from jaxord.data.labels.codebook import Codebook, carried_codebook, with_codebooks
+from jaxord.data.labels.doubts import refuse_suspect_codes
+from jaxord.data.labels.tags import restored
+from jaxord.data.names import as_list, listed, nearest
+from jaxord.data.source import Source
 from jaxord.data.values import as_numbers, distinct, locate, native
 from jaxord.errors import DataError
 
 
 def recode(
     data: Any,
-    missing: Mapping[str, Any] | None = None,
+    missing: Mapping[str, Any] | Sequence[Any] | None = None,
     values: Mapping[str, Mapping[Any, Any]] | None = None,
+    reverse: str | Sequence[str] | Mapping[str, tuple[float, float]] | None = None,
 ) -> pd.DataFrame:
-    """A new pandas frame with codes made missing, and values merged into ordered levels.
+    """A new pandas frame with codes made missing, values merged into levels, or scales reversed.
+
+    A value is named by its code or its label. The three steps are taken in the order below.
 
     Args:
         data: A frame, which is left as it is.
-        missing: For each column, the values that mean "missing": `{"HUQ010": [7, 9]}`.
+        missing: For each column, the values that mean "missing": `{"HUQ010": [7, 9]}`. A list,
+            such as `[-9, "Refused"]`, applies to every column.
         values: For each column, its new levels, lowest first, and the old values that each takes:
-            `{"health": {"Good": [1, 2, 3], "Fair/Poor": [4, 5]}}`. Every value must find a level.
+            `{"health": {"Good": [1, 2, 3], "Fair/Poor": [4, 5]}}`. Every answer must find a level.
+        reverse: Columns whose order is turned round. A number x becomes lowest + highest − x; if
+            the data may not reach the scale's ends, give them: `{"q3": (1, 5)}`.
     """
     source = Source(data)
-    frame = source.data if isinstance(source.data, pd.DataFrame) else source.frame(source.columns)
-    missing, values = missing or {}, values or {}
-    source.require([*missing, *values])
-    for name in dict.fromkeys([*missing, *values]):
-        column = source.frame([name])[name]
-        labels = frame.attrs.get("codes", {}).get(name, {})
-        labels = labels if isinstance(column.dtype, pd.CategoricalDtype) else {}
-        if name in missing:
-            column = _without(column, _as_list(missing[name], labels), bool(labels))
-        frame[name] = _merged(column, values[name], labels) if name in values else column
-    return frame
+    if missing is not None:
+        by_column = _by_column(source, missing)
+        source = _changed(source, {n: _without(source, n, gone) for n, gone in by_column.items()})
+    if values:
+        source.require(values)
+        source = _changed(source, {n: _merged(source, n, groups) for n, groups in values.items()})
+    if reverse is not None:
+        ends = reverse if isinstance(reverse, Mapping) else dict.fromkeys(as_list(reverse))
+        source.require(ends, "reverse")
+        source = _changed(source, {n: _reversed(source, n, own) for n, own in ends.items()})
+    return source.pandas()
 
 
-def _as_list(values: Any, labels: Mapping[Any, str]) -> list[Any]:
-    """The values named. In a column that was read with labels, a code stands for its label."""
-    given = [
-        native(v)
-        for v in (values if np.iterable(values) and not isinstance(values, str) else [values])
-    ]
-    names = list(labels.values())
-    return [
-        v if k < 0 or v in names else names[k]
-        for v, k in zip(given, locate(given, list(labels)), strict=True)
-    ]
+Change = tuple[pd.Series, Codebook]
 
 
-def _without(column: pd.Series, codes: list[Any], coded: bool) -> pd.Series:
+def _changed(source: Source, changes: Mapping[str, Change]) -> Source:
+    frame = source.pandas()
+    frame.attrs = {}
+    for name, (column, _) in changes.items():
+        frame.isetitem(source.columns.index(name), column)
+    codebooks = {name: codebook for name, (_, codebook) in changes.items()}
+    return Source(with_codebooks(frame, codebooks, source.attrs))
+
+
+def _several(values: Any) -> list[Any]:
+    single = isinstance(values, str) or not np.iterable(values)
+    return [native(value) for value in ([values] if single else values)]
+
+
+def _matching(source: Source, name: str, values: Any, what: str) -> list[Any]:
+    """In a column with no categories, a number that no row happens to have is no mistake."""
+    values, free = _several(values), source.categories(name) is None
+    named = []
+    for value, number in zip(values, as_numbers(np.array(values, object)), strict=True):
+        if free and not np.isnan(number):
+            with suppress(DataError):
+                named += matching(source, name, [value], what)
+        elif free:
+            named += matching(source, name, [value], what)
+    return named if free else matching(source, name, values, what)
+
+
+def _by_column(source: Source, missing: Any) -> dict[str, list[Any]]:
+    if isinstance(missing, Mapping):
+        source.require(missing)
+        return {name: _matching(source, name, own, "missing") for name, own in missing.items()}
+    by_column: dict[str, list[Any]] = {}
+    for value in _several(missing):
+        found = False
+        for name in source.columns:
+            with suppress(DataError):
+                by_column.setdefault(name, []).extend(matching(source, name, [value], "missing"))
+                found = True
+        if not found:
+            texts = [source.frame([name])[name] for name in source.columns]
+            known = [v for column in texts if not is_numeric(column) for v in distinct(column)[1]]
+            raise DataError(f"No column holds the value {value!r}.{nearest(value, known[:10_000])}")
+    return {
+        name: gone
+        for name, gone in by_column.items()
+        if (column := source.frame([name])[name]).dtype.kind != "b" and column.isin(gone).any()
+    }
+
+
+def _without(source: Source, name: str, gone: list[Any]) -> Change:
+    column, codebook = source.frame([name])[name], source.codebook(name)
     if isinstance(column.dtype, pd.CategoricalDtype):
         categories = column.cat.categories
-        gone = locate([native(value) for value in categories], codes) >= 0
-        if (
-            not (coded or gone.any())
-            and np.isnan(as_numbers(categories)).all()
-            and not isinstance(codes[0], str)
-        ):
-            raise DataError(
-                f"{column.name!r} holds labels, not codes: name them from {listed(categories)}."
-            )
-        return column.cat.remove_categories(categories[gone])
-    positions, present = distinct(column)
-    gone = locate(present, codes) >= 0
-    column = column.mask(np.r_[gone, False][positions])
-    if column.dtype.kind not in "biuf" and not np.isnan(as_numbers(present)[~gone]).any():
-        return pd.to_numeric(column).astype(float)  # it was text only because of those codes
-    return column
+        return column.cat.set_categories(categories[~categories.isin(gone)]), codebook
+    column = column.mask(column.isin(gone))
+    if gone and not is_numeric(column) and not np.isnan(as_numbers(column.dropna().unique())).any():
+        column = pd.to_numeric(column).astype(float)  # it was text only because of those codes
+    return column, codebook
 
 
-def _merged(column: pd.Series, groups: Mapping[Any, Any], labels: Mapping[Any, str]) -> pd.Series:
+def _merged(source: Source, name: str, groups: Mapping[Any, Any]) -> Change:
     if not isinstance(groups, Mapping):
         raise DataError(
-            f"values for {column.name!r} must be a dict from each new level to its old values."
+            f"values for {name!r} must be a dict from each new level to its old values."
         )
-    pairs = [(old, k) for k, olds in enumerate(groups.values()) for old in _as_list(olds, labels)]
-    olds = [old for old, _ in pairs]
-    if twice := [old for old in olds if olds.count(old) > 1]:
-        raise DataError(f"The value {twice[0]!r} of {column.name!r} is given to two levels.")
+    level_of: dict[Any, int] = {}
+    for level, olds in enumerate(groups.values()):
+        for old in _matching(source, name, olds, "values"):
+            if level_of.setdefault(old, level) != level:
+                raise DataError(f"The value {old!r} of {name!r} is given to two levels.")
+    column = restored(source.frame([name])[name], level_of)
     positions, present = distinct(column)
-    place = locate(present, olds)
+    # Non-answers that no level takes stay what they were, after the levels.
+    old_codebook, levels = carried_codebook(column.dtype), list(groups)
+    unanswered = [v for v in old_codebook.non_answers if v in present and v not in level_of]
+    kept = [v for v in unanswered if v not in levels and isinstance(levels[0], str)]
+    level_of |= dict.fromkeys(unanswered, -1) | {v: len(levels) + k for k, v in enumerate(kept)}
+    place = locate(present, list(level_of))
     if (place < 0).any():
         left = [present[k] for k in np.flatnonzero(place < 0)]
         raise DataError(
-            f"{column.name!r} holds {listed(left)}, which no new level "
-            f"takes.{nearest(left[0], olds)} Give each a level, or list it under missing=."
+            f"{name!r} holds {listed(left)}, which no new level takes.{nearest(left[0], level_of)} "
+            "Give each a level, or list it under missing=."
         )
-    codes = np.array([*(pairs[k][1] for k in place), -1])[positions]
-    return pd.Series(pd.Categorical.from_codes(codes, list(groups), ordered=True), column.index)
+    codes = np.r_[np.array(list(level_of.values()))[place], -1][positions]
+    merged = pd.Categorical.from_codes(codes, [*levels, *kept], ordered=True)
+    codebook = Codebook(tuple(map(old_codebook.code_of, kept)), tuple(kept), tuple(kept))
+    return pd.Series(merged, column.index), codebook
+
+
+def _reversed(source: Source, name: str, ends: tuple[float, float] | None) -> Change:
+    """Categories keep their labels and codes. Non-answers stay where they were."""
+    column, codebook = source.frame([name])[name], source.codebook(name)
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        order = np.arange(len(column.cat.categories))
+        answers = ~column.cat.categories.isin(codebook.non_answers)
+        order[answers] = order[answers][::-1]
+        return column.cat.reorder_categories(column.cat.categories[order]), codebook
+    if column.dtype.kind not in "iuf":
+        raise DataError(f"{name!r} has no order to reverse. Give it one with values=.")
+    low, high = ends or (column.min(), column.max())
+    if ends is None:
+        refuse_suspect_codes(
+            source, name, [low, high], None, f"give reverse={{{name!r}: (low, high)}}"
+        )
+    elif not column.dropna().between(low, high).all():
+        raise DataError(
+            f"{name!r} runs from {column.min():g} to {column.max():g}, beyond the scale's ends, "
+            f"{low} and {high}. Make the other codes missing."
+        )
+    codes = tuple(
+        code if label in codebook.non_answers else native(low + high - code)
+        for code, label in zip(codebook.codes, codebook.labels, strict=True)
+    )
+    return column.where(column.isna(), high - column + low), replace(codebook, codes=codes)

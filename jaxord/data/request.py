@@ -1,14 +1,18 @@
 """What a fit asks of the data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from jaxord.data.allowlist import refuse_unlisted
-from jaxord.data.formula import Expression, Term, variables_of
+from jaxord.data.comparisons import as_held, resolved
+from jaxord.data.formula import Expression, Term, scored_variables, variables_of
 from jaxord.data.source import Source
 from jaxord.data.survey import SurveyDesign
 from jaxord.data.transforms import outside_names
+from jaxord.data.values import native
 from jaxord.errors import DataError
 
 
@@ -38,6 +42,10 @@ class Request:
     """Whether large-sample tests and intervals are kept however few the data are."""
     groups: tuple[str, ...] = ()
     """Columns that tie rows into larger units."""
+    keeps_empty_levels: bool = False
+    """Whether a stated level with no rows keeps its place, as no parameter belongs to it."""
+    alternative: str | None = None
+    """In a choice model, the column of alternatives."""
     context: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -65,7 +73,42 @@ class Request:
     def needed(self) -> list[str]:
         return list(dict.fromkeys([*self.outcome.variables, *self.predictors, *self.carried]))
 
-    def check(self, source: Source) -> None:
+    @property
+    def scored(self) -> set[str]:
+        """The columns in which a non-answer is missing, and not a group of its own."""
+        return {*self.outcome.variables, *scored_variables(self.expressions)}
+
+    def resolved(self, source: Source) -> "Request":
+        """Checked, and with each value that it names spelt as the data spell it."""
+        self._check(source)
+        formulas = {
+            name: tuple(tuple(resolved(factor, source) for factor in term) for term in terms)
+            for name, terms in self.formulas.items()
+        }
+        levels = self.levels
+        if isinstance(levels, str | set | frozenset) or not (levels is None or np.iterable(levels)):
+            raise DataError(
+                f"levels must be a list, lowest first, or a dict from code to label: {levels!r}."
+            )
+        if levels is not None and (name := self.leveled):
+            held = as_held(source, name, [native(level) for level in levels])
+            levels = (
+                dict(zip(held, levels.values(), strict=True))
+                if isinstance(levels, Mapping)
+                else held
+            )
+        return replace(
+            self, outcome=resolved(self.outcome, source), formulas=formulas, levels=levels
+        )
+
+    @property
+    def leveled(self) -> str | None:
+        """The column whose values `levels` names."""
+        if self.alternative is not None:
+            return self.alternative
+        return self.outcome.variables[0] if self.outcome.is_groups else None
+
+    def _check(self, source: Source) -> None:
         """Refuse options that clash, and names that the data lacks."""
         if self.design is not None and not isinstance(self.design, SurveyDesign):
             raise TypeError(f"design must be a jo.SurveyDesign, not {type(self.design).__name__}.")

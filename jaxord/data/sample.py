@@ -1,6 +1,6 @@
 """The rows that a fit uses, with their outcomes, weights and design."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,49 +8,32 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data import sampling as schemes
+from jaxord.data.census import Census, count_losses, refuse_empty, tally
 from jaxord.data.coding import Coding, learn_coding
+from jaxord.data.comparisons import as_held
 from jaxord.data.designs import by_design
 from jaxord.data.factors import Values
 from jaxord.data.formula import Expression
-from jaxord.data.outcome import code_outcome
+from jaxord.data.labels.doubts import refuse_suspect_codes, refuse_suspect_predictors
+from jaxord.data.names import listed
+from jaxord.data.outcome import Outcome, code_outcome
 from jaxord.data.request import Request
 from jaxord.data.sampling import Sampling
 from jaxord.data.scan import (
     CODE,
-    OUTSIDE,
     POSITION,
     USED,
-    WEIGHTLESS,
+    Scan,
     exchange,
     join,
     rows_to_learn_from,
     scan_source,
 )
-from jaxord.data.source import Source, listed
+from jaxord.data.screening import Loss
+from jaxord.data.source import Source
+from jaxord.data.subset import Subset
+from jaxord.data.values import locate, native, position_of
 from jaxord.errors import DataError
-
-
-@dataclass(frozen=True)
-class Census:
-    """What became of the input's rows. It holds counts only, so a saved model keeps it."""
-
-    outcome: str
-    label: str
-    ordered: bool
-    rows: int
-    used: int
-    outside: int
-    weightless: int
-    missing: dict[str, int]
-    nobs: int
-    counts: tuple[int, ...]
-    shares: tuple[float, ...]
-    empty_levels: tuple[Any, ...] = ()
-    weighted_total: float | None = None
-    """The sum of the sampling weights, if there are any."""
-    weights: str | None = None
-    """The column of counts or sampling weights."""
-    units: str = "rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +76,15 @@ class Sample:
                 yield position, frame if keep.all() else frame[keep]
             read, position = read + len(frame), position + int(keep.sum())
 
+    def position_of(self, level: Any, what: str) -> int:
+        """Where a level stands, which is named by its code or its label."""
+        declared = self.request.levels
+        if self.request.leveled and locate([native(level)], self.levels)[0] < 0:
+            level = as_held(self.source, self.request.leveled, [native(level)])[0]
+            if isinstance(declared, Mapping) and (k := locate([level], list(declared))[0]) >= 0:
+                level = list(declared.values())[k]
+        return position_of(level, self.levels, what)
+
     def in_memory(self, purpose: str) -> pd.DataFrame:
         """All the rows used, which `purpose` needs at once."""
         if self.positions is not None:
@@ -126,27 +118,17 @@ def draw_sample(
     peers: tuple[int, Callable[[bytes], list[bytes]]] | None = None,
 ) -> tuple[Sample, Coding, list[Values]]:
     """Choose the rows and learn the coding. `peers` is this process's rank and how to gather."""
-    request.check(source)
-    own = scan_source(source, request)
+    request = request.resolved(source)
+    subset = Subset(request.subset, source)
+    own = scan_source(source, request, subset)
     scan, first = own, 0
     if peers is not None:
         scans = exchange(own, peers[1])
         scan = join(scans)
         first = sum(len(other.carried) for other in scans[: peers[0]])
-    lost = dict(
-        zip(
-            scan.lost,
-            np.nansum(scan.lost.to_numpy(float), axis=0).astype(int).tolist(),
-            strict=True,
-        )
-    )
-    outside, weightless = lost.pop(OUTSIDE), lost.pop(WEIGHTLESS)
-    lost = {name: lost[name] for name in request.needed if name in lost}
-    refuse_empty(len(scan.carried), len(scan.everyone), outside, lost)
-    name = request.outcome.label
-    outcome = code_outcome(
-        name, scan.outcomes[CODE], scan.carried[CODE].to_numpy(), request.levels, request.ordered
-    )
+    lost = count_losses(map(Loss._make, scan.lost.to_numpy()), request.needed)
+    refuse_empty(len(scan.carried), len(scan.everyone), lost)
+    name, outcome = request.outcome.label, _outcome(source, request, scan)
     weights, total = unit_weights(request, scan.carried)
     counts = tally(outcome.y, len(outcome.levels), weights, total is not None)
     census = Census(
@@ -155,10 +137,9 @@ def draw_sample(
         outcome.ordered,
         len(scan.everyone),
         len(weights),
-        outside,
-        weightless,
-        lost,
+        **lost,
         **counts,
+        subset=str(subset),
         empty_levels=outcome.empty,
         weighted_total=total,
         weights=request.weights,
@@ -171,10 +152,11 @@ def draw_sample(
         offset=request.offset,
         base=request.base,
         context=request.context,
-        labels=source.labels,
+        source=source,
         observations=census.nobs,
         whole=rows_to_learn_from(rows, request, repeats) if streamed or counted else None,
     )
+    refuse_suspect_predictors(source, coding, request.freq_weights)
     sample = Sample(
         source,
         request,
@@ -194,14 +176,22 @@ def draw_sample(
     return sample, coding, values
 
 
-def refuse_empty(kept: int, rows: int, outside: int, missing: dict[str, int]) -> None:
-    if not kept:
-        causes = [f"{outside:,} are outside the subset"] if outside else []
-        causes += [f"{count:,} lack {listed([name])}" for name, count in missing.items()]
-        cause = "; ".join(causes) or "none has positive weight"
-        raise DataError(
-            f"No rows are left to fit. Of {rows:,}, {cause}." if rows else "The data has no rows."
-        )
+def _outcome(source: Source, request: Request, scan: Scan) -> Outcome:
+    column, rows = request.leveled, scan.carried[CODE].to_numpy()
+    non_answers = source.codebook(column).non_answers if column else ()
+    outcome = code_outcome(
+        request.outcome.label,
+        scan.outcomes[CODE],
+        rows,
+        request.levels,
+        request.ordered,
+        non_answers,
+        request.keeps_empty_levels,
+    )
+    if column and request.levels is None:
+        to_keep = f"pass levels=[{listed(outcome.levels, 20)}]"
+        refuse_suspect_codes(source, column, outcome.levels, request.freq_weights, to_keep)
+    return outcome
 
 
 def unit_weights(request: Request, carried: pd.DataFrame) -> tuple[np.ndarray, float | None]:
@@ -211,14 +201,6 @@ def unit_weights(request: Request, carried: pd.DataFrame) -> tuple[np.ndarray, f
     if request.sampling_weights or request.design:
         return weights / weights.mean(), float(weights.sum())
     return weights, None
-
-
-def tally(y: np.ndarray, levels: int, weights: np.ndarray, sampled: bool) -> dict[str, Any]:
-    plain = not weights.strides[0]
-    totals = np.bincount(y, None if plain else weights, levels)
-    counts = np.bincount(y, minlength=levels) if sampled else np.round(totals).astype(int)
-    shares = tuple((totals / totals.sum()).tolist())
-    return {"nobs": int(counts.sum()), "counts": tuple(counts.tolist()), "shares": shares}
 
 
 def describe_sampling(

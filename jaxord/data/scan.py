@@ -12,18 +12,19 @@ import numpy as np
 import pandas as pd
 
 from jaxord import progress
+from jaxord.data.dtypes import stack
 from jaxord.data.factors import MOST_FACTOR_LEVELS, is_categorical
 from jaxord.data.formula import Expression
 from jaxord.data.request import Request
-from jaxord.data.screening import Subset, screen
-from jaxord.data.source import Source, stack
+from jaxord.data.screening import UNKNOWN, Loss, keeping, screen
+from jaxord.data.source import Source
+from jaxord.data.subset import Subset
 from jaxord.data.transforms import NAMES, Categorical, evaluate, outside_names
 from jaxord.data.values import FEW_CODES
 from jaxord.errors import DataError
 
 WITNESS_ROWS = 200_000
 USED, CODE, POSITION = "used?", "outcome?", "position?"
-OUTSIDE, WEIGHTLESS = "outside?", "weightless?"
 _MOST_REPEATS = 2_000_000
 
 
@@ -37,20 +38,19 @@ class Scan(NamedTuple):
     outcomes: pd.DataFrame
     witness: pd.DataFrame
     lost: pd.DataFrame
-    """Counts of rows lost, by cause."""
+    """A row for each `Loss`."""
 
 
-def scan_source(source: Source, request: Request) -> Scan:
+def scan_source(source: Source, request: Request, subset: Subset) -> Scan:
     with progress.task("Reading", source.row_count()) as advance:
         pieces = []
-        for piece in _scan_pieces(source, request):
+        for piece in _scan_pieces(source, request, subset):
             pieces.append(piece)
             advance(len(piece.everyone))
     return join(pieces)
 
 
-def _scan_pieces(source: Source, request: Request) -> Iterator[Scan]:
-    subset = Subset(request.subset, source)
+def _scan_pieces(source: Source, request: Request, subset: Subset) -> Iterator[Scan]:
     design = request.design.columns(source.columns) if request.design else []
     whole = not (source.streamed or source.sharded)
     carried = request.carried + ([] if whole else learning_variables(request))
@@ -59,7 +59,11 @@ def _scan_pieces(source: Source, request: Request) -> Iterator[Scan]:
     names = outside_names(request.outcome, request.context, source.columns)
     start = 0
     for frame in source.frames([*request.needed, *subset.variables, *design]):
-        found = screen(frame, subset.inside(frame, start), request.needed, weights)
+        inside = subset.inside(frame, start)
+        unknown = Loss(UNKNOWN, int((inside & subset.unknown(frame)).sum()))
+        if request.levels is not None and request.leveled:
+            frame[request.leveled] = keeping(frame[request.leveled], list(request.levels))
+        found = screen(frame, inside, request.needed, request.scored, weights)
         rows = frame if found.keep.all() else frame.loc[found.keep, request.needed]
         outcome = evaluate(request.outcome, rows, {}, names)
         outcome = pd.Series(
@@ -70,14 +74,13 @@ def _scan_pieces(source: Source, request: Request) -> Iterator[Scan]:
             raise DataError(
                 f"The outcome {request.outcome.label} is undefined in {(codes < 0).sum():,} rows."
             )
-        lost = {**found.missing, OUTSIDE: found.outside, WEIGHTLESS: found.weightless}
         yield (
             Scan(
                 _frame({USED: found.keep}, frame, design),
                 _frame({CODE: codes.astype(np.int32)}, rows, carried),
                 pd.DataFrame({CODE: values}),
                 rows if whole else _witness(rows, request, codes, stride),
-                pd.DataFrame([list(lost.values())], columns=list(lost)),
+                pd.DataFrame([*found.losses, unknown], dtype=object),
             )
         )
         start += len(frame)

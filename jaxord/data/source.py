@@ -2,12 +2,22 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from jaxord.data import arrow
+from jaxord.data.dtypes import plain
+from jaxord.data.labels.codebook import (
+    NO_CODEBOOK,
+    Codebook,
+    carried_codebook,
+    stored_codebook,
+    with_codebook,
+)
+from jaxord.data.labels.non_answers import PHRASES, codebook_of_categories
+from jaxord.data.names import nearest
 from jaxord.errors import DataError
 
 BATCH_ROWS = 1 << 17
@@ -25,27 +35,36 @@ class Shard:
 
 
 class Source:
-    """The columns of `data`, as pandas frames of plain dtypes."""
+    """The columns of `data`, as pandas frames of plain dtypes that carry their codebooks."""
 
     def __init__(self, data: Any) -> None:
         self.sharded = isinstance(data, Shard)
         data = data.data if self.sharded else data
         self.streamed = hasattr(data, "get_fragments")
+        self.attrs: dict[str, Any]
         if isinstance(data, pd.DataFrame):
             data = data.copy(deep=False)  # copy-on-write shields it from the caller's later edits
             self.columns = [str(name) for name in data.columns]
+            self.attrs, data.attrs = data.attrs, {}  # or pandas would copy them at every step
         elif self.streamed:
-            self.columns = list(data.schema.names)
+            data = arrow.with_common_types(data)
+            self.columns, self.attrs = (
+                arrow.column_names(data.schema),
+                arrow.stored_attrs(data.schema),
+            )
         else:
-            self.columns = list(_other_frame(data).columns)
+            other = _other_frame(data)
+            self.columns = list(other.columns)
+            self.attrs = (
+                arrow.stored_attrs(data.schema) if other.implementation.is_pyarrow() else {}
+            )
         self.data = data
+        self._categories: dict[str, pd.CategoricalDtype | None] = {}
 
     @property
     def labels(self) -> dict[str, str]:
         """The variables' descriptions, where the file had them."""
-        return (
-            dict(self.data.attrs.get("labels", {})) if isinstance(self.data, pd.DataFrame) else {}
-        )
+        return dict(self.attrs.get("labels", {}))
 
     def require(self, names: Iterable[str], role: str = "") -> None:
         for name in names:
@@ -62,19 +81,72 @@ class Source:
     def row_count(self) -> int:
         return int(self.data.count_rows() if self.streamed else len(self.data))
 
+    def categories(self, name: str) -> pd.CategoricalDtype | None:
+        """The column's dtype over all the data, if it is categorical."""
+        if name not in self._categories:
+            self._categories[name] = self._find_categories(name)
+        return self._categories[name]
+
+    def _find_categories(self, name: str) -> pd.CategoricalDtype | None:
+        if self.streamed:
+            if name not in self._streamed_categoricals:
+                return None
+            chunks = (batch[0] for batch in arrow.batches(self.data, [name], BATCH_ROWS))
+            return arrow.category_dtype(self.data.schema, name, chunks)
+        if isinstance(self.data, pd.DataFrame):
+            dtype = self._dtypes[self.columns.index(name)]
+            if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
+                dtype = self._read([name])[name].dtype
+        elif _other_frame(self.data).schema[name].is_numeric():
+            return None
+        else:
+            dtype = self._read([name])[name].dtype
+        return dtype if isinstance(dtype, pd.CategoricalDtype) else None
+
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        return list(self.data.dtypes)
+
+    @cached_property
+    def _streamed_categoricals(self) -> list[str]:
+        return arrow.categorical_columns(self.data.schema)
+
+    def codebook(self, name: str) -> Codebook:
+        dtype, stored = self.categories(name), stored_codebook(self.attrs, name)
+        if (carried := carried_codebook(dtype)) != NO_CODEBOOK:
+            return carried
+        if self.streamed and dtype is not None and dtype.ordered and stored == NO_CODEBOOK:
+            return codebook_of_categories(dtype.categories, PHRASES)  # as `read` would
+        return stored
+
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns, whole, on the input's index."""
         names = list(dict.fromkeys(names))
         self.require(names)
+        return self._declared(self._read(names))
+
+    def _read(self, names: list[str]) -> pd.DataFrame:
         if self.streamed:
-            return _from_arrow(self.data.to_table(columns=names))
-        if not isinstance(self.data, pd.DataFrame):
-            if not names:
-                return pd.DataFrame(index=pd.RangeIndex(len(self.data)))
-            return _from_arrow(_other_frame(self.data).select(names).to_arrow())
-        chosen = self.data.take([self.columns.index(name) for name in names], axis=1)
-        chosen.columns, chosen.attrs = names, {}
-        return plain(chosen)
+            return self._from_arrow(self.data.to_table(columns=names))
+        if isinstance(self.data, pd.DataFrame):
+            chosen = self.data.take([self.columns.index(name) for name in names], axis=1)
+            chosen.columns = names
+            return plain(chosen)
+        if not names:
+            return pd.DataFrame(index=pd.RangeIndex(len(self.data)))
+        return plain(arrow.to_frame(_other_frame(self.data).select(names).to_arrow()))
+
+    def _from_arrow(self, table: Any) -> pd.DataFrame:
+        table = table.replace_schema_metadata(self.data.schema.metadata)
+        dtypes = {name: self.categories(name) for name in table.column_names}
+        return plain(arrow.to_frame(table, dtypes))
+
+    def _declared(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self.attrs or self.streamed:
+            for name, dtype in frame.dtypes.items():
+                if isinstance(dtype, pd.CategoricalDtype):
+                    frame[name] = with_codebook(frame[name], self.codebook(name))
+        return frame
 
     def frames(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         """These columns, a piece at a time and always in the same order."""
@@ -84,54 +156,20 @@ class Source:
         import pyarrow
 
         held = []
-        for batch in _batches(self.data, list(dict.fromkeys(names))):
+        for batch in arrow.batches(self.data, list(dict.fromkeys(names)), BATCH_ROWS):
             held.append(batch)
             if sum(one.num_rows for one in held) >= BATCH_ROWS // 2:  # small ones are joined
-                yield _from_arrow(pyarrow.Table.from_batches(held))
+                yield self._declared(self._from_arrow(pyarrow.Table.from_batches(held)))
                 held = []
         if any(batch.num_rows for batch in held):
-            yield _from_arrow(pyarrow.Table.from_batches(held))
+            yield self._declared(self._from_arrow(pyarrow.Table.from_batches(held)))
 
-
-def _batches(dataset: Any, names: list[str]) -> Iterator[Any]:
-    """A row group at a time, since a whole dataset's scanner reads up to a gigabyte ahead."""
-    from pyarrow.dataset import ParquetFileFragment, ParquetFragmentScanOptions
-
-    options = {"columns": names, "batch_size": BATCH_ROWS, "batch_readahead": 1}
-    try:
-        fragments = dataset.get_fragments()
-    except ValueError:  # a filtered dataset does not give its parts
-        yield from dataset.to_batches(**options, fragment_readahead=1)
-        return
-    for fragment in fragments:
-        if not isinstance(fragment, ParquetFileFragment):
-            yield from fragment.to_batches(schema=dataset.schema, **options)
-            continue
-        paged = ParquetFragmentScanOptions(
-            pre_buffer=False, use_buffered_stream=True, buffer_size=1 << 20
-        )
-        for part in fragment.split_by_row_group():
-            yield from part.to_batches(
-                schema=dataset.schema, fragment_scan_options=paged, **options
-            )
-
-
-def nearest(name: str, known: Iterable[Any]) -> str:
-    """A sentence that offers the closest known name, or nothing."""
-    folded = {str(one).strip().casefold(): one for one in known}
-    close = get_close_matches(str(name).strip().casefold(), folded, 1)
-    return f" Did you mean {folded[close[0]]!r}?" if close else ""
-
-
-def as_list(given: str | Iterable[str] | None) -> list[str]:
-    """An option that takes one name or several."""
-    return [] if given is None else [given] if isinstance(given, str) else list(given)
-
-
-def listed(values: Iterable[Any], most: int = 12) -> str:
-    values = list(values)
-    more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(repr, values[:most])) + more
+    def pandas(self) -> pd.DataFrame:
+        """All the data as a new frame, with its `attrs`."""
+        in_pandas = isinstance(self.data, pd.DataFrame)
+        frame = self.data.copy(deep=False) if in_pandas else self.frame(self.columns)
+        frame.attrs = self.attrs
+        return frame
 
 
 def _other_frame(data: Any) -> Any:
@@ -144,57 +182,3 @@ def _other_frame(data: Any) -> Any:
             "data must be a pandas or Polars frame, an Arrow table or a pyarrow dataset, not "
             f"{type(data).__name__}. Use jo.read(path) for a file, and collect a lazy frame first."
         ) from None
-
-
-def _from_arrow(table: Any) -> pd.DataFrame:
-    return plain(table.to_pandas(split_blocks=True, ignore_metadata=True, use_threads=False))
-
-
-def plain(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame` with nullable, Arrow and object columns as NumPy numbers, text or categoricals."""
-    for name, dtype in frame.dtypes.items():
-        usual = isinstance(dtype, pd.StringDtype | pd.CategoricalDtype)
-        if not (usual or (isinstance(dtype, np.dtype) and dtype.kind in "biuf")):
-            frame = frame.assign(**{str(name): _plain_column(frame[name])})
-    return frame
-
-
-def _plain_column(column: pd.Series) -> pd.Series:
-    if isinstance(column.dtype, pd.ArrowDtype):
-        import pyarrow
-
-        column = pyarrow.array(column.array).to_pandas().set_axis(column.index)
-    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "Mm":
-        return column
-    held = pd.api.types.infer_dtype(column, skipna=True)
-    if held == "boolean":
-        return column.astype("boolean" if column.isna().any() else bool)
-    if held in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
-        return pd.to_numeric(column).astype(float)
-    return column.astype("str")
-
-
-def is_numeric(column: pd.Series) -> bool:
-    return bool(column.dtype.kind in "biuf")
-
-
-def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Frames one below another. Categories that differ between them are merged."""
-    frames = [frame for frame in frames if len(frame)] or frames[:1]
-    if len(frames) == 1:
-        return frames[0].reset_index(drop=True)
-    merged = {}
-    for name in frames[0]:
-        kinds = list(dict.fromkeys(frame[name].dtype for frame in frames if name in frame))
-        if len(kinds) > 1 and all(isinstance(kind, pd.CategoricalDtype) for kind in kinds):
-            merged[name] = _merged_categories(kinds)
-    return pd.concat([frame.astype(merged) for frame in frames], ignore_index=True)
-
-
-def _merged_categories(kinds: list[pd.CategoricalDtype]) -> pd.CategoricalDtype:
-    """The fullest list if it holds every other in order, or else all of them, sorted."""
-    fullest = max(kinds, key=lambda kind: len(kind.categories))
-    places = [fullest.categories.get_indexer(kind.categories) for kind in kinds]
-    if all((place >= 0).all() and (np.diff(place) > 0).all() for place in places):
-        return fullest
-    return pd.CategoricalDtype(sorted({value for kind in kinds for value in kind.categories}))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxord.data.source import as_list, listed
+from jaxord.data.names import as_list, listed
 from jaxord.errors import DataError
 
 METHODS = ("brr", "fay", "jk1", "jkn", "sdr", "bootstrap")

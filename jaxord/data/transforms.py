@@ -9,8 +9,10 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS, stateful_transform
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from jaxord.data.formula import Expression
-from jaxord.data.source import listed, nearest
+from jaxord.data.dtypes import is_too_long_for_float
+from jaxord.data.formula import Expression, hint_for_r
+from jaxord.data.labels.codebook import carried_codebook
+from jaxord.data.names import listed, nearest
 from jaxord.data.values import distinct, locate, native
 from jaxord.errors import DataError
 
@@ -29,7 +31,8 @@ def trend(factor: pd.Series, _state: Any = None) -> np.ndarray:
     codes, present = distinct(factor)
     if "levels" not in _state:
         if isinstance(factor.dtype, pd.CategoricalDtype) and factor.dtype.ordered:
-            _state["levels"] = [native(level) for level in factor.cat.categories]
+            left_out = carried_codebook(factor.dtype).non_answers
+            _state["levels"] = [native(v) for v in factor.cat.categories if v not in left_out]
         elif factor.dtype.kind in "biuf":
             _state["levels"] = present
         else:
@@ -45,7 +48,13 @@ def trend(factor: pd.Series, _state: Any = None) -> np.ndarray:
     return place[codes] + 1.0
 
 
-NAMES: dict[str, Any] = {**TRANSFORMS, "C": Categorical, "trend": trend}
+def _counted(values: Any) -> Any:
+    return values * 1 if getattr(getattr(values, "dtype", None), "kind", "") == "b" else values
+
+
+HELPERS = {"_counted": _counted}
+"""What the parser itself puts into expressions."""
+NAMES: dict[str, Any] = {**TRANSFORMS, **HELPERS, "C": Categorical, "trend": trend}
 del NAMES["exp10"]  # formulaic's is x¹⁰
 
 
@@ -60,7 +69,7 @@ def outside_names(
         elif name == "pd":
             found[name] = pd
         elif not hasattr(builtins, name):
-            hint = nearest(name, [*columns, *NAMES])
+            hint = hint_for_r(f"{name}(") or nearest(name, [*columns, *NAMES])
             raise DataError(
                 f"There is no column or function {name!r}, used in {expression.label}.{hint}"
             )
@@ -76,7 +85,10 @@ def evaluate(
     names = {**NAMES, **context}
     for k, name in enumerate(expression.variables):
         column = frame[name]  # as floats, so that the square of a small integer does not overflow
-        names[f"_{k}"] = column.astype(float) if column.dtype.kind in "iuf" else column
+        exact = column.dtype.kind in "iu" and is_too_long_for_float(column)
+        names[f"_{k}"] = (
+            column.astype(float) if column.dtype.kind in "iuf" and not exact else column
+        )
     try:
         with np.errstate(all="ignore"):
             return stateful_eval(expression.code, names, None, state, None)

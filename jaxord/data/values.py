@@ -1,4 +1,4 @@
-"""A column's distinct values: their order, their spelling, and codes that look like "missing"."""
+"""A column's distinct values: their order and their spelling."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import listed, nearest
+from jaxord.data.names import listed, nearest
 from jaxord.errors import DataError
 
-_MISSING_CODES = {7, 8, 9} | {int("9" * k + end) for k in range(1, 6) for end in "789"}
-_MISSING_CODES |= {int(digit * k) for digit in "78" for k in range(2, 7)}
 MISSING_WORDS = {"", ".", "-", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "missing"}
 FEW_CODES = 15
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
@@ -104,22 +102,3 @@ def refuse_twin_spellings(name: str, values: Sequence[Any], remedy: str) -> None
                 f"{name!r} holds both {twin!r} and {value!r}, which may be one value spelt two "
                 f"ways. Merge them with jo.recode, or {remedy}."
             )
-
-
-def suspect_codes(values: Sequence[Any]) -> list[Any]:
-    """Among a few whole numbers, those that stand apart as codes for "refused" or "unknown" do."""
-    if not 3 <= len(values) <= FEW_CODES or not all(isinstance(v, int) for v in values):
-        return []
-    ordered = sorted(values)
-    usual = [value for value in ordered if value >= 0]
-    high: list[int] = []
-    for k in range(2, len(usual)):
-        apart = usual[k] - usual[k - 1] > min(np.diff(usual[:k]))
-        if apart and _MISSING_CODES.issuperset(usual[k:]):
-            usual, high = usual[:k], usual[k:]
-            break
-    low = ordered[: len(ordered) - len(usual) - len(high)]
-    if len(usual) < 2 or low == [-value for value in reversed(usual) if value]:
-        return high  # a scale that is symmetric about zero
-    steps = np.diff([*low, usual[0]]) > min(np.diff(usual))
-    return (low if steps.any() else []) + high

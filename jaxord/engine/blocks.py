@@ -98,6 +98,11 @@ class Matrix:
     def width(self) -> int:
         return self.shape[1]
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether this process has none of the rows."""
+        return isinstance(self.chunks, tuple) and all(c.start == c.stop for c in self.chunks)
+
     def times(self, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """By stretches of this process's rows: the matrix times `weights`, which is width × k."""
         for chunk in self.chunks:

@@ -5,6 +5,7 @@ The user's own JAX settings are the same after a call as before it.
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -25,6 +26,7 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_prefer_vector_width": 512,
 }
+_DAMAGED = "Error reading persistent compilation cache entry"
 MOST_KEPT = 256
 """In all. Each holds a hundred or so memory maps, and Linux aborts a process at 65,530."""
 _compiled: dict[Hashable, Any] = {}
@@ -43,12 +45,12 @@ class Kernel:
     def __call__(self, device: Any, static: Hashable, *arrays: Any) -> Any:
         leaves, tree = jax.tree.flatten(arrays)
         key = (self, device, static, tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves))
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.transfer_guard("allow"), jax.disable_jit(False):
             executable = _compiled.get(key) or self._compile(key, device, static, arrays)
             return jax.tree.map(np.asarray, executable(*arrays))
 
     def _compile(self, key: Hashable, device: Any, static: Hashable, arrays: Any) -> Any:
-        with _compiling:
+        with _compiling, own_settings():
             if key not in _compiled:
                 on_device = jax.sharding.make_single_device_sharding(device)
                 shapes = jax.tree.map(
@@ -58,15 +60,42 @@ class Kernel:
                 assert all(out.dtype != np.float32 for out in jax.tree.leaves(lowered.out_info))
                 if len(_compiled) >= MOST_KEPT:
                     del _compiled[next(iter(_compiled))]
-                with _disk_cache():
-                    _compiled[key] = _build(lowered, device.platform)
+                _compiled[key] = _build_or_load(lowered, device.platform)
             return _compiled[key]
+
+
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """JAX's defaults in float64, whatever the user has set for their own code."""
+    with (
+        jax.enable_x64(True),
+        jax.disable_jit(False),
+        jax.transfer_guard("allow"),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
 
 
 def put(array: Any, device: Any) -> Any:
     """`array` on `device`, in its own precision. On the CPU an aligned array is not copied."""
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), jax.transfer_guard("allow"):
         return jax.device_put(array, device, may_alias=True)
+
+
+def _build_or_load(lowered: Any, platform: str) -> Any:
+    """JAX never rewrites a cache entry that was cut short, nor says which it is, so all go."""
+    with _disk_cache() as folder, warnings.catch_warnings():
+        if folder is None:
+            return _build(lowered, platform)
+        warnings.filterwarnings("error", _DAMAGED)
+        try:
+            return _build(lowered, platform)
+        except UserWarning:
+            for entry in folder.glob("jit_*-cache"):
+                entry.unlink(missing_ok=True)
+        warnings.filterwarnings("ignore", _DAMAGED)
+        return _build(lowered, platform)
 
 
 def _build(lowered: Any, platform: str) -> Any:
@@ -94,11 +123,11 @@ def _cache_folder() -> Path | None:
 
 
 @contextmanager
-def _disk_cache() -> Iterator[None]:
+def _disk_cache() -> Iterator[Path | None]:
     """Use jaxord's cache, unless the user has one. JAX has no scoped switch for this."""
     folder = None if jax.config.values["jax_compilation_cache_dir"] else _cache_folder()
     if folder is None:
-        yield
+        yield None
         return
     settings = {
         "jax_compilation_cache_dir": str(folder),
@@ -107,7 +136,7 @@ def _disk_cache() -> Iterator[None]:
     before = {name: jax.config.values[name] for name in settings}
     try:
         _configure(settings)
-        yield
+        yield folder
     finally:
         _configure(before)
 

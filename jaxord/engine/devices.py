@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 
+from jaxord.engine.memory import host_memory
 from jaxord.errors import DataError
 
 Item = TypeVar("Item")
@@ -21,6 +22,7 @@ CPU_CHUNK_BLOCKS = (16, 64)
 """The sizes that a chunk is padded to. Padding is never touched, so it costs nothing."""
 GPU_SHARE = 0.4
 """The part of a card's memory that resident data may take; the rest is for temporaries."""
+_started_in: dict[str, int] = {}
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Placement:
 
     def device(self, index: int) -> Any:
         """The device that holds chunk `index`."""
+        _refuse_forked()
         return _local_devices(self.platform)[self.numbers[index % len(self.numbers)]]
 
     @property
@@ -77,6 +80,7 @@ class Placement:
 
 def choose(device: Any = None) -> Placement:
     """The placement for `device=`: None, "cpu", "gpu", "gpu:1", a JAX device or a list of them."""
+    _refuse_forked()
     if device is None:
         device = jax.default_backend()
     if not isinstance(device, str):
@@ -108,11 +112,13 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def host_memory() -> int:
-    """Bytes of memory on this machine."""
-    import psutil
-
-    return int(psutil.virtual_memory().total)
+def _refuse_forked() -> None:
+    """A copy made by `fork` has none of its parent's threads, and would wait for them for ever."""
+    if _started_in.setdefault("process", os.getpid()) != os.getpid():
+        raise DataError(
+            "jaxord cannot compute in a process that was forked from one that had already used it. "
+            'Start workers with multiprocessing.get_context("spawn").'
+        )
 
 
 @cache
@@ -124,6 +130,7 @@ def in_parallel(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Iterator[Result]:
     """Map on threads, in order. Few items are in flight, so memory is bounded and Ctrl-C prompt."""
+    _refuse_forked()
     if isinstance(items, list | tuple) and len(items) == 1:
         yield function(items[0])
         return

@@ -27,12 +27,23 @@ UnitFunction = Callable[..., Array]
 class GroupChunk:
     """`data` is a container of arrays with blocks on their first axis, of which `blocks` are used.
 
-    `units` (blocks × places) says which unit is in each place, or −1. They rise without gaps.
+    `units` (blocks × places) says which unit is in each place, or −1.
     """
 
     data: Any
     units: np.ndarray
     blocks: np.int32
+
+
+def size_classes(sizes: np.ndarray, floor: int, ratio: int) -> list[np.ndarray]:
+    """The units in classes, each padded to its own largest, so that a giant pads no others.
+
+    Sizes in a class lie within `ratio` of each other, or below `floor`. Each class is compiled
+    apart, which is why they are few.
+    """
+    sizes = np.maximum(sizes, floor)
+    steps_down = (np.log(sizes.max() / sizes) / np.log(ratio)).astype(int)
+    return [np.flatnonzero(steps_down == step) for step in np.unique(steps_down)]
 
 
 def group_chunks(data: Any, units: np.ndarray, placement: Placement) -> list[GroupChunk]:
@@ -85,19 +96,34 @@ class GroupLikelihood:
         return Evaluation(value, gradient, Dense((information + information.swapaxes(1, 2)) / 2))
 
     def scores(self, params: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        found = self._run(_each_block, True, [(params, self.weights[0])])
-        for chunk, values in zip(self.chunks, found, strict=True):
-            units = chunk.units[chunk.units >= 0]
+        pieces = self.pieces(params, gradients=True)
+        if not self._in_order:
+            pieces = iter([(np.arange(self.weights.shape[1]), self._joined(pieces))])
+        for units, values in pieces:
             scores = np.zeros((len(units), len(params)))
-            scores[:, self.active] = values[chunk.units >= 0][:, : len(self.active)]
+            scores[:, self.active] = values[:, : len(self.active)]
             yield slice(units[0], units[-1] + 1), scores
+
+    def pieces(
+        self, params: np.ndarray, gradients: bool = False
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each chunk's units, and the function's values or gradients for them."""
+        results = self._run(_each_block, gradients, [(params, self.weights[0])])
+        for chunk, values in zip(self.chunks, results, strict=True):
+            yield chunk.units[chunk.units >= 0], values[chunk.units >= 0]
 
     def each(self, params: np.ndarray) -> np.ndarray:
         """The function's values for every unit, in order."""
-        found = self._run(_each_block, False, [(params, self.weights[0])])
-        return np.concatenate(
-            [values[chunk.units >= 0] for chunk, values in zip(self.chunks, found, strict=True)]
-        )
+        return self._joined(self.pieces(params))
+
+    @property
+    def _in_order(self) -> bool:
+        units = np.concatenate([chunk.units[chunk.units >= 0] for chunk in self.chunks])
+        return bool((np.diff(units) == 1).all())
+
+    def _joined(self, pieces: Iterator[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        units, values = map(np.concatenate, zip(*pieces, strict=True))
+        return np.asarray(values[np.argsort(units, kind="stable")])
 
     def totals(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For a function with k values per unit: their weighted totals, and the Jacobian."""

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxord.engine.compilation import own_settings
 from jaxord.errors import DataError
 
 
@@ -94,6 +95,6 @@ def _collective() -> tuple[NamedSharding, Any]:
 
 def _psum(values: np.ndarray) -> np.ndarray:
     sharding, add = _collective()
-    with jax.enable_x64(True):
+    with own_settings():
         whole = jax.make_array_from_process_local_data(sharding, values[None])
         return np.asarray(add(whole).addressable_data(0))[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import jax
@@ -83,7 +84,11 @@ class RowLikelihood:
             found = _each_row(self.matrix.placement.device(chunk.index), static, *arrays)
             return slice(start, stop), found.reshape(-1, size)[: stop - start]
 
-        return filter(None, self.matrix.map(task, range(0, capacity, span)))
+        pieces = filter(None, self.matrix.map(task, range(0, capacity, span)))
+        # A process with no rows must still know the width of its share of each sum.
+        return (
+            chain(pieces, [(slice(0, 0), np.zeros((0, size)))]) if self.matrix.is_empty else pieces
+        )
 
     def scores(self, params: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Each row's unweighted gradient. Several members' are laid side by side."""

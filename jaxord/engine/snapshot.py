@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.engine.compilation import own_settings
 from jaxord.engine.slots import Slot
 
 
@@ -17,7 +18,7 @@ class Snapshot:
     def __init__(self, log_prob: Callable[..., Array], slots: tuple[Slot, ...]) -> None:
         self.log_prob, self.slots = log_prob, slots
         example = {slot.name: _example(slot) for slot in slots}
-        with jax.enable_x64(True):
+        with own_settings():
             # JAX keeps traces by the function's identity, so it is given a new one.
             trace = jax.make_jaxpr(lambda y, named: log_prob(y, **named))
             self.traced = trace(np.int32(0), example)

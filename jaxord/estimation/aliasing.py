@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxord.data.coding import Alias, Coding
-from jaxord.data.source import listed
+from jaxord.data.names import listed
 from jaxord.engine.blocks import Chunk, Matrix, add_up
 from jaxord.estimation.matrices import Matrices
 

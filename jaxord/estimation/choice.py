@@ -14,7 +14,7 @@ from jaxord.data.factors import Values
 from jaxord.data.sample import Sample
 from jaxord.data.values import places_within
 from jaxord.engine.devices import Placement
-from jaxord.engine.groups import GroupChunk, GroupLikelihood, group_chunks
+from jaxord.engine.groups import GroupChunk, GroupLikelihood, group_chunks, size_classes
 from jaxord.engine.newton import Rules, maximise
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.aliasing import describe_dropped, independent_columns
@@ -80,27 +80,33 @@ def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -
     assert spec is not None
     x = rows.x if columns is None else rows.x[columns]
     lengths, task, row_unit = np.bincount(unit), places_within(unit), unit[rows.cases.case]
-    places, rng = int(rows.cases.place.max()) + 1, np.random.default_rng(spec.seed)
+    rng, widest = np.random.default_rng(spec.seed), np.zeros(len(lengths), int)
     shifts = rng.integers(0, 2**32, (len(lengths), len(spec.random)), np.uint32)
+    np.maximum.at(widest, unit, np.bincount(rows.cases.case))
+    classes = [
+        start + members
+        for start, stop in _similar_lengths(lengths)
+        for members in size_classes(widest[start:stop], floor=4, ratio=4)
+    ]
     chunks = []
-    for start, stop in _similar_lengths(lengths):
-        tasks = int(lengths[stop - 1])
+    for members in classes:
+        places, tasks = int(widest[members].max()), int(lengths[members].max())
         per_unit = places * tasks * min(max(spec.draws, 1), DRAWS_AT_ONCE)
-        size = _units_per_block(per_unit, stop - start, placement)
+        size = _units_per_block(per_unit, len(members), placement)
         data = _empty_blocks(
-            model.layout.rows.slots[0].width, (places, tasks, size), shifts[start:stop]
+            model.layout.rows.slots[0].width, (places, tasks, size), shifts[members]
         )
-        own = (
-            slice(None) if stop - start == len(lengths) else (row_unit >= start) & (row_unit < stop)
-        )
-        block, within = np.divmod(row_unit[own] - start, size)
+        position = np.full(len(lengths), -1)
+        position[members] = np.arange(len(members))
+        own = slice(None) if len(classes) == 1 else position[row_unit] >= 0
+        block, within = np.divmod(position[row_unit[own]], size)
         inner = (rows.cases.place[own] * tasks + task[rows.cases.case[own]]) * size + within
         blocks, width = data.x.shape[:2]
         data.x.reshape(blocks, width, -1)[block, : len(x), inner] = x[:, own].T
         data.alternative.reshape(blocks, -1)[block, inner] = rows.alternative[own]
         data.chosen.reshape(blocks, -1)[block, inner] = rows.chosen[own]
-        units = np.arange(start, start + blocks * size).reshape(blocks, size)
-        chunks += group_chunks(data, np.where(units < stop, units, -1), placement)
+        units = np.pad(members, (0, blocks * size - len(members)), constant_values=-1)
+        chunks += group_chunks(data, units.reshape(blocks, size), placement)
     return chunks
 
 

@@ -13,7 +13,7 @@ from jax import Array
 from jaxord.data.cases import constant_within
 from jaxord.data.sample import Sample, describe_sampling
 from jaxord.data.values import places_within
-from jaxord.engine.groups import GroupLikelihood, group_chunks
+from jaxord.engine.groups import GroupLikelihood, group_chunks, size_classes
 from jaxord.engine.newton import Status, maximise
 from jaxord.engine.slots import RowModel
 from jaxord.errors import ConvergenceError, DataError
@@ -32,6 +32,7 @@ from jaxord.families.random_intercept import (
 
 FEWEST_POINTS = 11
 _MORE_POINTS = (25, 50, 100, 200)
+_SMALL_GROUP = 128
 _SMOOTH_SD = 1.5
 """Up to this standard deviation the integrand is so nearly normal that the fewest points do."""
 _SETTLED = 0.02
@@ -45,11 +46,12 @@ class Block(NamedTuple):
     y: Any
     weights: Any
     group: Any
+    units: Any
+    """The group in each place, or −1."""
 
 
 class Shape(NamedTuple):
     model: RowModel
-    groups: int
     points: int
 
 
@@ -68,7 +70,8 @@ def _joint(shape: Shape, params: Array, columns: Any, block: Block) -> Callable[
     def joint(u: Array) -> Array:
         logs = block.weights * jax.vmap(row, in_axes=-1)(block.y, u[block.group], values)
         return (
-            jax.ops.segment_sum(logs, block.group, shape.groups, indices_are_sorted=True) - u**2 / 2
+            jax.ops.segment_sum(logs, block.group, len(block.units), indices_are_sorted=True)
+            - u**2 / 2
         )
 
     return joint
@@ -77,7 +80,7 @@ def _joint(shape: Shape, params: Array, columns: Any, block: Block) -> Callable[
 def group_logliks(shape: Shape, params: Array, columns: Any, block: Block) -> Array:
     joint = _joint(shape, params, columns, block)
     mode, curvature = group_modes(
-        _joint(shape, jax.lax.stop_gradient(params), columns, block), shape.groups
+        _joint(shape, jax.lax.stop_gradient(params), columns, block), len(block.units)
     )
     # Each step from the mode changes nothing, but makes one more of its derivatives exact.
     for _ in range(2):
@@ -87,7 +90,7 @@ def group_logliks(shape: Shape, params: Array, columns: Any, block: Block) -> Ar
 
 def group_posteriors(shape: Shape, params: Array, columns: Any, block: Block) -> Array:
     """Groups × 2: the mode of u, and its standard deviation there."""
-    mode, curvature = group_modes(_joint(shape, params, columns, block), shape.groups)
+    mode, curvature = group_modes(_joint(shape, params, columns, block), len(block.units))
     return jnp.stack([mode, curvature**-0.5], axis=1)
 
 
@@ -136,12 +139,13 @@ def with_groups(pooled: Problem, points: int) -> ClusteredProblem:
         first,
         ids,
     )
-    data, units = _pack(pooled, group)
     conditional = replace(
         model.layout.rows, log_prob=Bound(given_group, pooled.model.family.log_prob)
     )
-    function = Bound(group_logliks, Shape(conditional, units.shape[1], points))
-    chunks = group_chunks(data, units, pooled.placement)
+    function = Bound(group_logliks, Shape(conditional, points))
+    classes = size_classes(np.bincount(group), floor=_SMALL_GROUP, ratio=16)
+    blocks = [_pack(pooled, group, members) for members in classes]
+    chunks = [one for data in blocks for one in group_chunks(data, data.units, pooled.placement)]
     weights = np.ones((1, len(ids)))
     likelihood = GroupLikelihood(
         function, model.layout.columns, chunks, model.layout.active(), weights, pooled.placement
@@ -174,11 +178,14 @@ def with_enough_points(fit: Estimate) -> Estimate:
     )
 
 
-def _pack(pooled: Problem, group: np.ndarray) -> tuple[Block, np.ndarray]:
-    """Blocks of consecutive groups, as many as fit, and which group is in each of their places."""
-    matrix, sample, sizes = pooled.matrices.whole, pooled.sample, np.bincount(group)
-    shortest = 256 if pooled.placement.on_cpu else min(len(group), 1 << 16)
-    length = 1 << (max(2 * int(sizes.max()), shortest) - 1).bit_length()
+def _pack(pooled: Problem, group: np.ndarray, members: np.ndarray) -> Block:
+    """Blocks of these groups, as many as fit."""
+    matrix, sample = pooled.matrices.whole, pooled.sample
+    rows = np.flatnonzero(np.isin(group, members))
+    group = np.searchsorted(members, group[rows])
+    sizes = np.bincount(group)
+    shortest = 2 * _SMALL_GROUP if pooled.placement.on_cpu else min(len(rows), 1 << 16)
+    length = 1 << (max(min(2 * int(sizes.max()), len(rows)), shortest) - 1).bit_length()
     ends, edges = np.cumsum(sizes), [0]
     begins = ends - sizes
     while edges[-1] < len(sizes):
@@ -187,17 +194,15 @@ def _pack(pooled: Problem, group: np.ndarray) -> tuple[Block, np.ndarray]:
     places = 1 << int(counts.max() - 1).bit_length()
     block = np.repeat(np.arange(len(counts)), counts)[group]
     within = begins[group] - begins[first][block] + places_within(group)
+    units = members[np.minimum(first[:, None] + np.arange(places), len(members) - 1)]
     data = Block(
         np.zeros((len(counts), matrix.width, length)),
         np.zeros((len(counts), length), np.int32),
         np.zeros((len(counts), length)),
         np.full((len(counts), length), places - 1, np.int32),
+        np.where(np.arange(places) < counts[:, None], units, -1),
     )
-    for chunk in matrix.chunks:
-        x = chunk.x[: chunk.blocks].swapaxes(1, 2).reshape(-1, matrix.width)
-        data.x[block[chunk.rows], :, within[chunk.rows]] = x[: chunk.stop - chunk.start]
-    data.y[block, within], data.weights[block, within] = sample.y, sample.weights
+    data.x[block, :, within] = matrix.take(rows)
+    data.y[block, within], data.weights[block, within] = sample.y[rows], sample.weights[rows]
     data.group[block, within] = group - first[block]
-    return data, np.where(
-        np.arange(places) < counts[:, None], first[:, None] + np.arange(places), -1
-    )
+    return data

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jaxord.data.sample import Census
+from jaxord.data.census import Census
 from jaxord.data.sampling import Pieces
 from jaxord.engine.devices import Placement, choose
 from jaxord.errors import DataError

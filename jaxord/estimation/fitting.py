@@ -10,7 +10,6 @@ from jaxord.data.coding import Coding
 from jaxord.data.request import Request
 from jaxord.data.sample import Sample, draw_sample, plain_sample
 from jaxord.data.source import Source
-from jaxord.data.variables import doubtful_codes
 from jaxord.engine import processes
 from jaxord.engine.devices import Placement
 from jaxord.engine.information import Bordered
@@ -37,13 +36,12 @@ def together(source: Source) -> AbstractContextManager[None]:
 def prepare(
     source: Source, request: Request, placement: Placement
 ) -> tuple[Sample, Coding, Matrices, list[str]]:
-    """The rows, their coding and their matrix, with warnings about codes and dropped columns."""
+    """The rows, their coding and their matrix, with warnings about dropped columns."""
     peers = (processes.rank(), processes.gather) if source.sharded else None
     sample, coding, values = draw_sample(source, request, peers)
     matrices = sample_matrices(sample, coding, values, placement)
     coding, notes = without_aliased(coding, matrices)
-    doubts = doubtful_codes(coding.variables[name] for name in coding.predictors())
-    return sample, coding, matrices, doubts + notes
+    return sample, coding, matrices, notes
 
 
 def estimate(problem: Problem, start: np.ndarray | None = None) -> Estimate:

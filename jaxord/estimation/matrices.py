@@ -12,14 +12,15 @@ from jaxord.data.factors import Values
 from jaxord.data.sample import Sample
 from jaxord.data.source import BATCH_ROWS
 from jaxord.engine.blocks import Chunk, Matrix, cut_into_chunks, write_rows
-from jaxord.engine.devices import Placement, host_memory
+from jaxord.engine.devices import Placement
+from jaxord.engine.memory import host_memory, memory_in_use
 from jaxord.engine.slots import bucket
 from jaxord.errors import DataError
 
 THIN_BEYOND = 40_000
 THIN_STRIDE = 17
 """A prime, so that it does not fall in step with waves or other cycles in sorted data."""
-_NEVER_TOO_LARGE = 1 << 28
+_NEVER_TOO_LARGE = 1 << 27
 
 
 def fill_blocks(coding: Coding, values: Sequence[Values], rows: slice, out: np.ndarray) -> None:
@@ -39,10 +40,14 @@ def chunk_shape(
 
 
 def refuse_too_large(size: int, what: str, remedy: str) -> None:
-    if size > _NEVER_TOO_LARGE and size > 0.7 * host_memory():
+    """Call it before allocating, with the bytes that will be needed at the peak."""
+    if size <= _NEVER_TOO_LARGE:
+        return
+    limit, used = host_memory(), memory_in_use()
+    if size > min(0.7 * limit, 0.9 * limit - used):
         raise DataError(
-            f"{what} would take {size / 1e9:,.1f} GB, and this machine has "
-            f"{host_memory() / 1e9:,.1f} GB. {remedy}"
+            f"{what} would take {size / 1e9:,.1f} GB, and this process has {limit / 1e9:,.1f} GB, "
+            f"of which {used / 1e9:,.1f} are in use. {remedy}"
         )
 
 

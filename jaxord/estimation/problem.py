@@ -55,7 +55,8 @@ class Problem:
 
     @property
     def shares(self) -> np.ndarray:
-        return np.array(self.sample.census.shares)
+        census = self.sample.census
+        return np.array([share or 0.5 / census.nobs for share in census.shares])
 
     def objective(self, likelihood: Any = None, layout: Layout | None = None) -> Objective:
         """What is maximised, as a function of the free parameters."""

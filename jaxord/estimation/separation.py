@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxord.data.source import listed
+from jaxord.data.names import listed
 from jaxord.engine.newton import Solution, Status
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.problem import Problem

@@ -4,16 +4,18 @@ import json
 import os
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, cast, get_args
 
 import numpy as np
 
 from jaxord.data.allowlist import refuse_unlisted
+from jaxord.data.census import Census
 from jaxord.data.coding import Alias, Coding, Column
 from jaxord.data.factors import Factor
 from jaxord.data.files.writing import write_atomically
 from jaxord.data.formula import Expression
-from jaxord.data.sample import Census
+from jaxord.data.labels.codebook import Codebook
 from jaxord.data.variables import Variable
 from jaxord.engine.information import Bordered
 from jaxord.errors import DataError
@@ -33,6 +35,7 @@ _RECORDS: dict[str, Any] = {
         Bordered,
         Census,
         ChoiceSpec,
+        Codebook,
         Coding,
         Column,
         Draws,
@@ -63,6 +66,7 @@ _FIELDS = (
     "recorded",
 )
 _OPTIONAL_FIELDS = ("crossed", "heading", "asymptotic", "kept_corrector", "kept_naive")
+_MAY_HOLD_NULLS = ("state", "codes")
 
 
 def _encode(value: Any) -> Any:
@@ -88,10 +92,15 @@ def _encode(value: Any) -> Any:
 def _decode(value: Any) -> Any:
     match value:
         case {"record": name, "fields": given}:
-            return _RECORDS[name](**{key: _decode(item) for key, item in given.items()})
+            return _whole(_RECORDS[name](**{key: _decode(item) for key, item in given.items()}))
         case {"array": items}:
-            return np.array(_decode(items))
+            array = np.array(_decode(items))
+            if array.dtype.kind not in "biuf":
+                raise ValueError("an array holds something other than numbers")
+            return array
         case {"dict": pairs}:
+            if any(key is None for key, _ in pairs):
+                raise ValueError("a key is null")
             return {_decode(key): _decode(item) for key, item in pairs}
         case {"tuple": items}:
             return tuple(map(_decode, items))
@@ -100,6 +109,23 @@ def _decode(value: Any) -> Any:
         case list():
             return [_decode(item) for item in value]
     return value
+
+
+def _has_null(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if type(value) is tuple else ()
+    return any(item is None or _has_null(item) for item in items)
+
+
+def _whole(record: Any) -> Any:
+    """`record`, unless a field is null that may not be."""
+    for name, kind in type(record).__annotations__.items():
+        value = getattr(record, name)
+        may_be_null = kind is Any or NoneType in get_args(kind)
+        if (value is None and not may_be_null) or (
+            name not in _MAY_HOLD_NULLS and _has_null(value)
+        ):
+            raise ValueError(f"{name} is null, or holds one")
+    return record
 
 
 def save(found: Estimate, path: str | os.PathLike[str]) -> None:
@@ -130,6 +156,14 @@ def save(found: Estimate, path: str | os.PathLike[str]) -> None:
     write_atomically(path, json.dumps(document, allow_nan=False, ensure_ascii=False).encode())
 
 
+def _check_levels(factor: Factor, coding: Coding) -> None:
+    """A column of text that enters as it is must have its levels."""
+    if factor.expression.is_groups and factor.levels is None:
+        variable = coding.variables[factor.expression.variables[0]]
+        if variable.levels and isinstance(variable.levels[0], str):
+            raise ValueError(f"the levels of {variable.name} are null")
+
+
 def load(path: str | os.PathLike[str], family: Family | None) -> Estimate:
     damaged = f"{os.fspath(path)!r} is not a saved jaxord model, or is damaged"
     try:
@@ -149,14 +183,11 @@ def load(path: str | os.PathLike[str], family: Family | None) -> Estimate:
                 if family is None
                 else "The file holds a built-in model, so it takes no family=."
             )
-        model = Model(
-            replace(saved["spec"], custom=family),
-            saved["coding"],
-            saved["levels"],
-            saved["formula"],
-        )
+        spec = replace(saved["spec"], custom=family)
+        model = _whole(Model(spec, saved["coding"], saved["levels"], saved["formula"]))
         for factor in model.coding.factors:
             refuse_unlisted(factor.expression, "loaded", factor.context)
+            _check_levels(factor, model.coding)
         if model.layout.labels != saved["labels"] or saved["params"].shape != (
             len(saved["labels"]),
         ):
@@ -168,7 +199,8 @@ def load(path: str | os.PathLike[str], family: Family | None) -> Estimate:
             else covariance
         )
         names = [*_FIELDS, *(name for name in _OPTIONAL_FIELDS if name in saved)]
-        return Estimate(model=model, covariance=covariance, **{name: saved[name] for name in names})
+        given = {name: saved[name] for name in names}
+        return cast(Estimate, _whole(Estimate(model=model, covariance=covariance, **given)))
     except DataError:
         raise
     except (

@@ -119,6 +119,14 @@ class Family:
         if sum(isinstance(one, Thresholds) for one in self.parameters.values()) > 1:
             raise TypeError("A family takes at most one jo.Thresholds.")
 
+    @property
+    def has_level_parameters(self) -> bool:
+        """If so, a level with no rows would send one to infinity, and is left out."""
+        return any(
+            isinstance(one, Thresholds) or (isinstance(one, Linear) and one.per_level)
+            for one in self.parameters.values()
+        )
+
 
 @dataclass(frozen=True)
 class Bound:

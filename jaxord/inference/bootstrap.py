@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxord.data.names import listed
 from jaxord.data.sampling import independent
-from jaxord.data.source import listed
 from jaxord.engine import processes
 from jaxord.engine.blocks import Matrix
 from jaxord.errors import ConvergenceError, DataError, warn
@@ -18,7 +18,7 @@ from jaxord.estimation.estimate import Draws, Estimate, refuse_many_levels
 from jaxord.estimation.fitting import pose_frame, refuse_firth_on_separated
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.replicates import Variation, limits_of, solve_replicates, waves
-from jaxord.inference.draws import draw_counts, draw_outcomes, resampler
+from jaxord.inference.draws import counts_resampler, draw_counts, draw_outcomes, resampler
 from jaxord.inference.predict import probabilities
 
 MOST_REPLICATES = 1_000_000
@@ -178,14 +178,8 @@ def _resampled(found: Estimate, seed: int, strata: str | None) -> tuple[Variatio
             )
     within = f" within {strata}" if strata is not None else ""
     if sample.request.freq_weights and cluster is None:
-        totals = np.bincount(stratum, weights)
-        shares = (stratum == np.arange(len(totals))[:, None]) * weights / totals[:, None]
-
-        def individuals(wave: range) -> tuple[np.ndarray, None]:
-            counts = draw_counts(np.round(totals).astype(np.int64), shares, seed, wave)
-            return counts.reshape(len(wave), len(totals), -1).sum(1), None
-
-        return individuals, f"of individuals{within}"
+        split = counts_resampler(stratum, weights)
+        return (lambda wave: (split(seed, wave), None)), f"of individuals{within}"
     scheme = resampler(cluster, stratum, weights, stage if sample.request.design else None)
     units = "rows" if problem.units is None else f"units of {problem.units.name}"
     how = f"of {units if cluster is None else 'clusters'}{within}"

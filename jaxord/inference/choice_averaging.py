@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.cases import Cases, find_cases, whole_cases
+from jaxord.data.names import listed, nearest
 from jaxord.data.screening import complete_rows
 from jaxord.data.source import Source
+from jaxord.data.values import distinct, locate
 from jaxord.errors import DataError, warn
 from jaxord.estimation.choice import LongRows, long_matrix, on_cases
 from jaxord.estimation.estimability import NOT_ESTIMABLE, unsupported
@@ -30,10 +32,32 @@ def complete_cases(
     """New long data's rows in cases with nothing missing, and their mask."""
     spec = choice_spec(found)
     frame = source.frame([spec.case, spec.alternative, *found.model.coding.variables, *extra])
+    frame = found.model.coding.as_fitted(frame)
     keep = whole_cases(frame[spec.case], complete_rows(frame), np.ones(len(frame), bool))
     if not keep.any():
         raise DataError("The data has no case without missing values.")
     return frame[keep], keep
+
+
+def with_new_alternatives(fit: Estimate, frame: pd.DataFrame) -> Estimate:
+    """`fit` with any that `frame` adds, if nothing but its attributes describes an alternative."""
+    model, spec = fit.model, choice_spec(fit)
+    *factors, which = model.coding.factors
+    present = distinct(frame[spec.alternative])[1]
+    new = [
+        one for one, k in zip(present, locate(present, which.levels or ()), strict=True) if k < 0
+    ]
+    if not new:
+        return fit
+    if spec.nests or any(one.level is not None for one in model.coding.columns):
+        raise DataError(
+            f"{spec.alternative} has {listed(new)}, which the fit never saw and has no constant, "
+            f"slope or nest for.{nearest(new[0], which.levels or ())} To predict a new "
+            "alternative, fit with constants=False, and with no individual= or nests=."
+        )
+    which = replace(which, levels=(*(which.levels or ()), *new))
+    coding = replace(model.coding, factors=(*factors, which))
+    return replace(fit, model=replace(model, coding=coding, levels=(*model.levels, *new)))
 
 
 def long_rows(found: Estimate, frame: pd.DataFrame, cases: Cases | None = None) -> LongRows:
@@ -62,6 +86,7 @@ def predict_choices(found: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.
         source, frame, keep = sample.source, sample.frame, sample.used
     else:
         frame, keep = complete_cases(found, source := Source(data))
+        found = with_new_alternatives(found, frame)
     rows, model = long_rows(found, frame), found.model
     count, values = len(rows.cases.ids), np.full(len(keep), np.nan)
     if kind == "linear":
@@ -77,10 +102,10 @@ def predict_choices(found: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.
             w * (rows.x[k] + model.coding.columns[k].centre) for k, w in weights.items()
         )
     else:
-        by_place = on_cases(
+        cases = on_cases(
             model, place_probabilities, rows, np.arange(count), np.ones(count), found.placement
-        ).each(found.full)
-        values[keep] = by_place[rows.cases.case, rows.cases.place]
+        )
+        values[keep] = _by_row(cases.pieces(found.full), rows.cases)
     if (unknown := unsupported_rows(found, frame, rows.cases)).any():
         warn(f"The prediction for {unknown.sum():,} rows {NOT_ESTIMABLE}. It is NaN.")
         values[np.flatnonzero(keep)[unknown]] = np.nan
@@ -95,6 +120,17 @@ def predict_choices(found: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.
     return pd.Series(
         values, source.data.index if isinstance(source.data, pd.DataFrame) else None, name=kind
     )
+
+
+def _by_row(pieces: Iterator[tuple[np.ndarray, np.ndarray]], cases: Cases) -> np.ndarray:
+    """From some cases at a time, with their values as cases × places."""
+    sizes = np.bincount(cases.case)
+    starts, in_order = np.cumsum(sizes) - sizes, np.empty(len(cases.case))
+    for units, values in pieces:
+        places = np.arange(values.shape[1])
+        filled = places < sizes[units, None]
+        in_order[(starts[units, None] + places)[filled]] = values[filled]
+    return np.asarray(in_order[starts[cases.case] + cases.place])
 
 
 class CaseAverager(Averager):

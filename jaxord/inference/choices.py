@@ -10,7 +10,12 @@ from jaxord.data.source import Source
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.inference.averaging import Scenario
-from jaxord.inference.choice_averaging import CaseAverager, choice_spec, complete_cases
+from jaxord.inference.choice_averaging import (
+    CaseAverager,
+    choice_spec,
+    complete_cases,
+    with_new_alternatives,
+)
 from jaxord.inference.margin_tables import interval_kind, margin_table, samples_predictors
 from jaxord.inference.margins import average, find_variable, mean_of
 
@@ -36,6 +41,10 @@ def shares(
     """
     found, interval = fit.estimate, interval_kind(fit.estimate, interval)
     spec, draws = choice_spec(found, "shares"), interval != "wald"
+    weights = found.census.weights
+    if data is not None:
+        frame = complete_cases(found, Source(data), (weights,) if weights else ())[0]
+        found = with_new_alternatives(found, frame)
     if data is None or difference:
         sampled = data is None and samples_predictors(found, None)
         purpose = "difference=True" if difference else "shares"
@@ -43,8 +52,6 @@ def shares(
     if data is None:
         margin = own
     else:
-        weights = found.census.weights
-        frame = complete_cases(found, Source(data), (weights,) if weights else ())[0]
         by_case = frame.groupby(spec.case, observed=True)
         cases = CaseAverager(
             found,

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import listed
+from jaxord.data.names import listed
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimability import estimable
 from jaxord.estimation.estimate import Estimate

@@ -11,7 +11,7 @@ import pandas as pd
 from jax import Array
 from scipy.linalg import block_diag
 
-from jaxord.data.source import listed
+from jaxord.data.names import listed
 from jaxord.engine.derivatives import cross_product, row_derivatives
 from jaxord.engine.newton import Status, maximise
 from jaxord.engine.rows import RowLikelihood

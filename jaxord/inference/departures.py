@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import listed
+from jaxord.data.names import listed
 from jaxord.errors import warn
 from jaxord.estimation.corrections.protocol import JointCorrection
 from jaxord.estimation.covariance import carried

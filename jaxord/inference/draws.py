@@ -59,6 +59,25 @@ def draw_counts(totals: np.ndarray, shares: np.ndarray, seed: int, members: rang
     return np.array([one.ravel() for one in draws], float)
 
 
+def counts_resampler(stratum: np.ndarray, counts: np.ndarray) -> Callable[[int, range], np.ndarray]:
+    """Resample the individuals behind rows with `counts`, within strata."""
+    order = np.argsort(stratum, kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(stratum))[:-1])
+    strata = [
+        (rows, round(counts[rows].sum()), counts[rows] / counts[rows].sum()) for rows in members
+    ]
+
+    def draw(seed: int, replicates: range) -> np.ndarray:
+        drawn = np.empty((len(replicates), len(counts)))
+        for own, replicate in zip(drawn, replicates, strict=True):
+            rng = np.random.default_rng([seed, replicate])
+            for rows, total, shares in strata:
+                own[rows] = rng.multinomial(total, shares)
+        return drawn
+
+    return draw
+
+
 @dataclass(frozen=True)
 class Resampler:
     """Draws with replacement within strata, whose members are numbered one stratum after another.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import as_list
+from jaxord.data.names import as_list
 from jaxord.data.values import distinct
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimate import Estimate, Fitted
@@ -67,6 +67,7 @@ def predictions(
             their sampling variance, and is the default with weights, clusters or a design.
     """
     found, interval = fit.estimate, interval_kind(fit.estimate, interval)
+    found.require_few_levels("predictions")
     if others not in ("observed", "typical", "means"):
         raise DataError(f'others must be "observed", "typical" or "means"; got {others!r}.')
     if cumulative and not found.model.family.ordered:
@@ -199,6 +200,8 @@ def effects(
             their sampling variance, and is the default with weights, clusters or a design.
     """
     found, interval = fit.estimate, interval_kind(fit.estimate, interval)
+    found.rows("effects")
+    found.require_few_levels("effects")
     if compare not in ("difference", "ratio"):
         raise DataError(f'compare must be "difference" or "ratio"; got {compare!r}.')
     names = as_list(variables) or found.model.coding.predictors()

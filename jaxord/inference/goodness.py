@@ -9,8 +9,8 @@ from scipy.special import xlogy
 from jaxord.data.coding import Column
 from jaxord.data.factors import Factor
 from jaxord.data.formula import Expression
+from jaxord.data.names import listed
 from jaxord.data.sampling import add_by_group
-from jaxord.data.source import listed
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.aliasing import without_aliased
 from jaxord.estimation.corrections.scores import level_scores

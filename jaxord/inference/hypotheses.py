@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from jaxord.data.source import as_list, listed, nearest
+from jaxord.data.names import as_list, listed, nearest
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimability import NOT_ESTIMABLE, estimable

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxord import progress
-from jaxord.data.source import as_list, listed, nearest
+from jaxord.data.names import as_list, listed, nearest
 from jaxord.data.values import distinct, position_of
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
@@ -105,6 +105,7 @@ def grid(found: Estimate, at: Mapping[str, Any] | None) -> list[dict[str, Any]]:
     for name, given in (at or {}).items():
         variable = find_variable(found, name, "at")
         values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+        values = variable.as_held(values) if variable.codebook.labels else values
         if variable.levels is not None:
             values = [
                 variable.levels[position_of(value, variable.levels, name)] for value in values

@@ -35,7 +35,8 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
                 raise DataError(
                     f"{one.expression.label} learnt another centre or other knots in fit "
                     f"{number}, so its coefficients mean something else. State them in the "
-                    "formula, as in I(x - 50) or knots=."
+                    "formula, as in I(x - 50) or bs(x, knots=[40, 60], lower_bound=0, "
+                    'upper_bound=120). constraints="center" learns from the data too.'
                 )
     params = np.array([fit.params for fit in fits])
     within = np.mean([fit.covariance.matrix for fit in fits], axis=0)

@@ -47,36 +47,29 @@ def predict(
     )
     source.require(model.coding.variables, "a predictor")
     names = _linear_names(found) if kind == "linear" else list(levels)
+    rows, width = source.row_count(), 1 if kind == "level" else len(names)
+    copies = 2 if kind == "cumulative" else 1
     refuse_too_large(
-        8 * source.row_count() * len(names), "The predictions", "Predict for fewer rows at a time."
+        8 * rows * width * copies, "The predictions", "Predict for fewer rows at a time."
     )
-    values = np.full((source.row_count(), len(names)), np.nan)
+    values = np.full((rows, width), np.nan)
     index = source.data.index if isinstance(source.data, pd.DataFrame) else None
     for positions, matrix in _coded(found, source, data is None):
-        values[positions] = (
-            linear_values(found, matrix)
-            if kind == "linear"
-            else _checked(probabilities(found, matrix, conditional))
-        )
-        if found.heading is not None and data is not None and kind != "linear":
-            farther = replace(found, params=found.other_params(False)[0])
-            moving = still_moving(
-                values[positions], probabilities(farther, matrix, conditional)
-            ).any(1)
-            values[positions[moving]] = np.nan
-            if moving.any():
-                warn(f"The prediction for {moving.sum():,} rows {UNSETTLED}. It is NaN.")
+        if kind == "linear":
+            values[positions] = linear_values(found, matrix)
+            continue
+        for stretch, p in _settled_probabilities(found, matrix, conditional, data is not None):
+            best = np.where(np.isnan(p[:, 0]), np.nan, p.argmax(1))
+            values[positions[stretch]] = best[:, None] if kind == "level" else p
+    if kind == "level":
+        codes = np.nan_to_num(values[:, 0], nan=-1).astype(int)
+        likeliest = pd.Categorical.from_codes(codes, list(levels), found.census.ordered)
+        return pd.Series(likeliest, index, name=found.census.outcome)
+    if kind == "cumulative":
+        np.minimum(values.cumsum(1), 1, out=values)
     frame = pd.DataFrame(values, index, names, copy=False)
     if kind == "linear":
         return frame.iloc[:, 0].rename("linear") if len(names) == 1 else frame
-    if kind == "level":
-        best = np.where(np.isnan(values[:, 0]), -1, values.argmax(1))
-        return pd.Series(
-            pd.Categorical.from_codes(best, list(levels), found.census.ordered),
-            frame.index,
-            name=found.census.outcome,
-        )
-    frame = frame.cumsum(axis=1).clip(upper=1) if kind == "cumulative" else frame
     return noted(frame, [population_note(conditional)]) if model.spec.points else frame
 
 
@@ -89,12 +82,15 @@ def population_note(conditional: bool) -> str:
 def _coded(found: Estimate, source: Source, own: bool) -> Iterator[tuple[np.ndarray, Matrix]]:
     """Each piece's complete rows, as their positions in the input and their matrix."""
     coding, start = found.model.coding, 0
-    if own and found.optimum and not source.streamed and not source.sharded:
+    # With many levels the fit's own blocks are long, and every level of each would be held at once.
+    at_hand = not (source.streamed or source.sharded or found.model.has_many_levels)
+    if own and found.optimum and at_hand:
         problem = found.optimum.problem
         yield np.flatnonzero(problem.sample.used), problem.matrices.whole
         return
     for frame in source.frames(list(coding.variables)):
-        keep = complete_rows(frame).copy()
+        frame = coding.as_fitted(frame)
+        keep = complete_rows(frame)
         if own and found.optimum:
             keep &= found.optimum.problem.sample.used[start : start + len(frame)]
         if coding.aliases and keep.any():
@@ -108,24 +104,48 @@ def _coded(found: Estimate, source: Source, own: bool) -> Iterator[tuple[np.ndar
         start += len(frame)
 
 
-def _checked(values: np.ndarray) -> np.ndarray:
-    crossed = np.isnan(values).any(1)
-    if crossed.any():
-        warn(f"The cumulative curves cross for {crossed.sum():,} rows, whose predictions are NaN.")
-        values[crossed] = np.nan
-    return values
+def _settled_probabilities(
+    fit: Estimate, matrix: Matrix, conditional: bool, new_rows: bool
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """By stretches of rows. Those that have no probabilities are NaN, with a warning."""
+    crossed = unsettled = 0
+    farther = None
+    if fit.heading is not None and new_rows:
+        farther = _stretches(replace(fit, params=fit.other_params(False)[0]), matrix, conditional)
+    for stretch, p in _stretches(fit, matrix, conditional):
+        lost = np.isnan(p).any(1)
+        moving = still_moving(p, next(farther)[1]).any(1) & ~lost if farther else lost[:0]
+        p[lost], p[np.flatnonzero(moving)] = np.nan, np.nan
+        crossed, unsettled = crossed + lost.sum(), unsettled + moving.sum()
+        yield stretch, p
+    if crossed:
+        warn(f"The cumulative curves cross for {crossed:,} rows, whose predictions are NaN.")
+    if unsettled:
+        warn(f"The prediction for {unsettled:,} rows {UNSETTLED}. It is NaN.")
+
+
+def _stretches(
+    fit: Estimate, matrix: Matrix, conditional: bool
+) -> Iterator[tuple[slice, np.ndarray]]:
+    model, count = fit.model, len(fit.model.levels)
+    rows = model.on(matrix)
+    if conditional:
+        inner = model.spec.conditional_family(count).log_prob
+        rows = replace(rows, model=replace(rows.model, log_prob=Bound(given_group, inner)))
+    for stretch, logs in rows.each(every_level, fit.full[None], count, count):
+        yield stretch, np.exp(logs)
 
 
 def probabilities(
     found: Estimate, matrix: Matrix | None = None, conditional: bool = False
 ) -> np.ndarray:
     """Rows × levels, on `matrix` or on the rows that were fitted."""
-    model = found.model
-    rows = model.on(matrix or found.problem.matrices.whole)
-    if conditional:
-        inner = model.spec.conditional_family(len(model.levels)).log_prob
-        rows = replace(rows, model=replace(rows.model, log_prob=Bound(given_group, inner)))
-    return np.exp(gathered(rows, every_level, found.full, len(model.levels), len(model.levels)))
+    matrix, levels = matrix or found.problem.matrices.whole, len(found.model.levels)
+    refuse_too_large(8 * matrix.rows * levels, "Each row's probabilities", "Group the levels.")
+    values = np.empty((matrix.rows, levels))
+    for stretch, p in _stretches(found, matrix, conditional):
+        values[stretch] = p
+    return values
 
 
 def gathered(

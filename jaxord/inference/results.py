@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxord.console import for_console
 from jaxord.inference.distributions import chi2_p
 
 
@@ -14,7 +15,7 @@ class Noted(pd.DataFrame):
 
     def __repr__(self) -> str:
         with pd.option_context("display.max_columns", 30):  # a terminal would hide the p-values
-            return "\n".join([super().__repr__(), *self.attrs.get("notes", ())])
+            return for_console("\n".join([super().__repr__(), *self.attrs.get("notes", ())]))
 
     def _repr_html_(self) -> str | None:
         from html import escape

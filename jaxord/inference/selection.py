@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxord import progress
-from jaxord.data.source import listed
+from jaxord.data.names import listed
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.refits import refit

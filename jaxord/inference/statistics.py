@@ -27,7 +27,7 @@ def null_model(found: Estimate) -> tuple[float, int]:
     plain = model.coding.offset is None and not spec.points and not spec.choice
     if plain and spec.thresholds == "flexible" and not spec.custom:
         shares = np.array(census.shares)
-        return float(census.nobs * shares @ np.log(shares)), most
+        return float(census.nobs * shares @ np.log(np.where(shares > 0, shares, 1))), most
     if spec.choice and not spec.choice.is_conditional:
         return null_model(_conditional(found))
     if not at.size:

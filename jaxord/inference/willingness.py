@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxord.data.names import as_list, listed, nearest
 from jaxord.data.shapes import shape_of
-from jaxord.data.source import as_list, listed, nearest
 from jaxord.errors import DataError
 from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimability import estimable

@@ -1,5 +1,6 @@
 """Tables that describe the sample before any model: frequencies, and Table 1."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -7,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.formula import Expression
+from jaxord.data.labels.doubts import refuse_suspect_codes
+from jaxord.data.names import as_list
 from jaxord.data.request import Request, is_asymptotic
 from jaxord.data.sample import Sample, draw_sample
-from jaxord.data.source import Source, as_list
+from jaxord.data.source import Source
 from jaxord.data.survey import SurveyDesign
 from jaxord.data.values import distinct
 from jaxord.errors import DataError
 from jaxord.inference.crude import cross_table, independence_test, odds_ratios, rank_test
 from jaxord.inference.results import PEARSON
+from jaxord.present.rows import left_out_notes
 from jaxord.present.table import Table, with_notes
 from jaxord.present.text import p_value
 
@@ -45,6 +49,20 @@ def categories(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return group, values
 
 
+def _crossed(sample: Sample, names: list[str]) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
+    """Each row's group, or −1, and each group's values. A non-answer is never the first."""
+    group = np.zeros(len(sample.y), int)
+    values: list[tuple[Any, ...]] = [()]
+    for name in names:
+        own, seen = categories(sample_column(sample, name))
+        non_answers = sample.source.codebook(name).non_answers
+        order = np.argsort([value in non_answers for value in seen], kind="stable")
+        cell = np.where(np.minimum(group, own) < 0, -1, group * len(seen) + np.argsort(order)[own])
+        group, cells = categories(pd.Series(cell, name=" × ".join(names)).where(cell >= 0))
+        values = [(*values[k // len(seen)], seen[order[k % len(seen)]]) for k in cells]
+    return group, values
+
+
 def _check_levels(sample: Sample) -> None:
     if len(sample.levels) > MOST_CATEGORIES:
         raise DataError(
@@ -60,11 +78,12 @@ def _missing_note(name: str, count: int) -> list[str]:
 def frequencies(
     data: Any,
     outcome: str,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     design: SurveyDesign | None = None,
     *,
     levels: Any = None,
     freq_weights: str | None = None,
+    sampling_weights: str | None = None,
     subset: Any = None,
     conf_level: float = 0.95,
     inference: str = "calibrated",
@@ -82,12 +101,12 @@ def frequencies(
         design=design,
         levels=levels,
         freq_weights=freq_weights,
+        sampling_weights=sampling_weights,
         subset=subset,
     )
     _check_levels(sample)
-    group, values = (
-        categories(sample_column(sample, by)) if by else (np.zeros(len(sample.y), int), [None])
-    )
+    names = as_list(by)
+    group, values = _crossed(sample, names)
     weighted = cross_table(sample, group, len(values))
     count = len(sample.levels)
     rows = (
@@ -96,14 +115,16 @@ def frequencies(
         else weighted
     )
     percent = 100 * weighted / weighted.sum(1, keepdims=True)
-    columns = {by: [value for value in values for _ in range(count)]} if by else {}
+    columns = {
+        name: [one[k] for one in values for _ in range(count)] for k, name in enumerate(names)
+    }
     columns |= {
         "level": list(sample.levels) * len(values),
         "count": rows.ravel().round().astype(int).tolist(),
         "percent": percent.ravel().tolist(),
     }
-    notes = _missing_note(outcome, sum(sample.census.missing.values())) + _missing_note(
-        by or "", int((group < 0).sum())
+    notes = left_out_notes(sample.census) + _missing_note(
+        " or ".join(names), int((group < 0).sum())
     )
     notes += ["Counts are of rows; percentages and ratios are weighted."] if sample.weighted else []
     if sample.census.ordered:
@@ -117,8 +138,9 @@ def frequencies(
         columns |= dict(
             zip(("odds_ratio", "conf_low", "conf_high"), ratios.reshape(-1, 3).T, strict=True)
         )
+        first = ", ".join(f"{name} = {one}" for name, one in zip(names, values[0], strict=True))
         notes.append(
-            f"Odds of lying above each level, against {by} = {values[0]}; odds ratio above 1: "
+            f"Odds of lying above each level, against {first}; odds ratio above 1: "
             f"towards {sample.levels[-1]}."
         )
     return with_notes(pd.DataFrame(columns), notes)
@@ -133,6 +155,7 @@ def table_one(
     categorical: Collection[str] = (),
     levels: Any = None,
     freq_weights: str | None = None,
+    sampling_weights: str | None = None,
     subset: Any = None,
     inference: str = "calibrated",
 ) -> Table:
@@ -149,12 +172,26 @@ def table_one(
         design=design,
         levels=levels,
         freq_weights=freq_weights,
+        sampling_weights=sampling_weights,
         subset=subset,
     )
-    table = describe_sample(sample, as_list(variables), categorical)
-    return with_notes(
-        table, _missing_note(outcome, sum(sample.census.missing.values())) + table.notes
-    )
+    categorical = as_list(categorical)
+    names = [_checked(sample, name, categorical) for name in as_list(variables)]
+    table = describe_sample(sample, names, categorical)
+    return with_notes(table, left_out_notes(sample.census) + table.notes)
+
+
+def _checked(sample: Sample, name: str, categorical: Collection[str]) -> str:
+    """The column's name. As in a formula, `I(x)` says that all of a number's values are real."""
+    source = sample.source
+    if name not in source.columns and (inner := re.fullmatch(r"I\((.+)\)", name)):
+        return inner[1].strip("` ")
+    column = sample_column(sample, name).dropna()
+    if column.dtype.kind in "iuf" and name not in categorical and len(column):
+        to_keep = f'write "I({name})", or list it under categorical='
+        extremes = column.min(), column.max()
+        refuse_suspect_codes(source, name, extremes, sample.request.freq_weights, to_keep)
+    return name
 
 
 def describe_sample(

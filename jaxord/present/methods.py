@@ -38,7 +38,12 @@ def _sentences(found: Estimate, choice: Choice | None) -> Iterator[str]:
     yield f"fitted by {_estimator(found)} to {census.nobs:,} {units}."
     if model.spec.nonparallel:
         yield f"Slopes were allowed to differ by cutpoint for {', '.join(model.spec.nonparallel)}."
-    if dropped := census.rows - census.used - census.outside - census.weightless:
+    if census.subset:
+        yield f"The analysis was of a subset ({census.subset}),"
+        yield f"which left out {census.outside:,} rows."
+    if census.unanswered:
+        yield f"We left out {census.unanswered:,} rows with a non-answer, such as a refusal."
+    if dropped := sum(census.missing.values()) + census.in_lost_cases:
         yield f"We left out {dropped:,} rows because of missing values."
     yield f"Standard errors: {errors_line(found)}."
     if not found.asymptotic:

@@ -25,13 +25,14 @@ from jaxord.present.descriptive import describe_sample
 from jaxord.present.explain import sentences
 from jaxord.present.models_table import table as models_table
 from jaxord.present.plot.coefficients import MOST_ROWS, forest_height
+from jaxord.present.rows import flow, unknown_note
 from jaxord.present.table import with_notes
 from jaxord.present.text import degrees, interval, number, p_value
 from jaxord.present.wording import title, variable_label
 
 _MOST_PLOTS = 12
 _AVERAGED_ROWS = 20_000
-_ABOUT_THE_SAMPLE = ("Outcome", "Rows", "Std. errors")
+_ABOUT_THE_SAMPLE = ("Outcome", "Subset", "Std. errors")
 
 
 @dataclass(frozen=True)
@@ -88,16 +89,16 @@ def _coefficients(found: Estimate, draw: Any, caption: str, per_row: int) -> Ite
 
 def sample_section(found: Estimate) -> Iterator[Item]:
     yield Item("facts", [fact for fact in summary.facts(found) if fact[0] in _ABOUT_THE_SAMPLE])
-    missing, inside = found.census.missing, found.census.rows - found.census.outside
-    if not missing:
-        yield Item("text", "No value that the model needs is missing.")
-        return
+    census = found.census
+    steps = [("Read", census.rows), *flow(census, partial(variable_label, found))]
+    left = np.cumsum([census.rows, *(-rows for _, rows in steps[1:])])
     columns = {
-        "Variable": [variable_label(found, name) for name in missing],
-        "Missing": [f"{count:,}" for count in missing.values()],
-        "Share": [f"{count / inside:.1%}" for count in missing.values()],
+        "Rows": [*(cause for cause, _ in steps), "Fitted"],
+        "Left out": ["", *(f"{rows:,}" for _, rows in steps[1:]), ""],
+        "Remaining": [f"{rows:,}" for rows in (*left, census.used)],
     }
-    yield _table(columns, "A row with any missing value is left out.")
+    notes = ["Each row is counted under the first cause that it has."] * (len(steps) > 2)
+    yield _table(columns, *notes, *([f"{unknown_note(census)}."] if census.unknown else []))
 
 
 def table_one_section(found: Estimate) -> Iterator[Item]:
@@ -111,7 +112,10 @@ def table_one_section(found: Estimate) -> Iterator[Item]:
 
 
 def model_section(found: Estimate) -> Iterator[Item]:
-    yield Item("facts", [fact for fact in summary.facts(found) if fact[0] not in _ABOUT_THE_SAMPLE])
+    yield Item(
+        "facts",
+        [fact for fact in summary.facts(found) if fact[0] not in (*_ABOUT_THE_SAMPLE, "Rows")],
+    )
     yield Item("table", models_table(found, names=["Estimate"]))
     levels = {p.level for p in found.model.layout.parameters if p.kind == "coefficient"}
     caption = "The coefficients, with 95% intervals."

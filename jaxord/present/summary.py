@@ -15,6 +15,7 @@ from jaxord.inference.choices import random_covariance
 from jaxord.inference.coefficients import exponentiated, tidy
 from jaxord.inference.results import p_phrase
 from jaxord.present.meaning import term_notes
+from jaxord.present.rows import rows_line
 from jaxord.present.text import aligned, degrees, interval, number, p_value, printable
 from jaxord.present.wording import direction, title, variable_label
 
@@ -70,23 +71,6 @@ def predictor_lines(found: Estimate) -> Iterator[str]:
         yield f"{coding.columns[coding.offset].name}: offset"
 
 
-def rows_line(found: Estimate) -> str:
-    census = found.census
-    parts = [f"{census.used:,} of {census.rows:,} used"]
-    if census.nobs != census.used or census.units != "rows":
-        parts[0] += (
-            f", as {census.nobs:,} {'observations' if census.units == 'rows' else census.units}"
-        )
-    parts += [f"{census.outside:,} outside the subset"] if census.outside else []
-    parts += [f"{census.weightless:,} with zero weight"] if census.weightless else []
-    if census.missing:
-        parts.append(
-            "missing " + ", ".join(f"{name} {count:,}" for name, count in census.missing.items())
-        )
-        parts[-1] += " (their whole cases are dropped)" if census.units == "cases" else ""
-    return "; ".join(parts)
-
-
 def errors_line(found: Estimate) -> str:
     total = found.census.weighted_total
     df = f", {found.df:,.0f} df" if found.df is not None and not found.pooling else ""
@@ -107,7 +91,8 @@ def facts(found: Estimate) -> Facts:
         *_under("Chosen by", steps),
         ("Thresholds", "" if spec.thresholds == "flexible" else spec.thresholds),
         *(_choice_facts(spec.choice, model.levels) if spec.choice else []),
-        ("Rows", rows_line(found)),
+        ("Subset", found.census.subset),
+        ("Rows", rows_line(found.census)),
         ("Std. errors", errors_line(found)),
     ]
     return [(name, text) for name, text in pairs if text]

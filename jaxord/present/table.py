@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from jaxord.console import for_console
 from jaxord.data.files.writing import write_atomically
 from jaxord.errors import DataError
 from jaxord.present.text import number, printable
@@ -94,15 +95,15 @@ class Table(pd.DataFrame):
         body = self._cells(_markdown).to_markdown(index=False, disable_numparse=True)
         return _deliver("\n\n".join([body, *map(_markdown, self.notes)]) + "\n", path)
 
-    def to_csv(self, path: Target = None) -> str | None:
-        """CSV, unrounded and without the notes."""
-        return _deliver(
-            self._cells(_no_formula, rounded=False).to_csv(index=False, lineterminator="\n"),
-            path,
-            "utf-8-sig",
-        )
+    def to_csv(
+        self, path: Target = None, encoding: str = "utf-8-sig", **options: Any
+    ) -> str | None:
+        """CSV, unrounded and without the notes. The `options` are pandas'."""
+        options = {"index": False, "lineterminator": "\n", **options}
+        cells = self._cells(_no_formula, rounded=False).infer_objects()
+        return _deliver(cells.to_csv(**options), path, encoding)
 
-    def to_excel(self, path: str | os.PathLike[str]) -> None:
+    def to_excel(self, path: str | os.PathLike[str], index: bool = False) -> None:
         """A workbook of one sheet, in which no text becomes a formula or a link."""
         buffer = io.BytesIO()
         options = {"strings_to_formulas": False, "strings_to_urls": False}
@@ -111,14 +112,14 @@ class Table(pd.DataFrame):
         ) as writer:
             sheet = writer.book.add_worksheet("Table")
             sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-            self._cells(str, rounded=False).to_excel(writer, sheet_name="Table", index=False)
+            self._cells(str, rounded=False).to_excel(writer, sheet_name="Table", index=index)
             sheet.autofit()
             sheet.write_column(len(self) + 2, 0, self.notes)
         write_atomically(path, buffer.getvalue())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the format that the extension names: .html, .tex, .md, .csv or .xlsx."""
-        writers = {
+        writers: dict[str, Callable[..., Any]] = {
             ".html": self.to_html,
             ".tex": self.to_latex,
             ".md": self.to_markdown,
@@ -130,7 +131,8 @@ class Table(pd.DataFrame):
         writers[suffix](path)
 
     def __repr__(self) -> str:
-        return "\n".join([self._cells(str).to_string(index=False), *map(printable, self.notes)])
+        lines = [self._cells(str).to_string(index=False), *map(printable, self.notes)]
+        return for_console("\n".join(lines))
 
     def _repr_html_(self) -> str:
         return f'<div class="tex2jax_ignore mathjax_ignore">{self.to_html()}</div>'

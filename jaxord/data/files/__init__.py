@@ -1,30 +1,29 @@
 """Read a data file as it was downloaded or saved."""
 
-import bz2
-import gzip
-import lzma
+import codecs
 import os
-import tempfile
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO, Any
 
 import pandas as pd
 
-from jaxord.data.files.labelled import READERS, read_labelled
-from jaxord.data.files.sheets import read_excel, read_text
-from jaxord.data.source import listed, nearest
+from jaxord.data.files.archives import unpacked
+from jaxord.data.files.labelled import FORMATS, SAS, read_labelled
+from jaxord.data.files.options import Reading
+from jaxord.data.files.parquet import PARQUET, read_parquet
+from jaxord.data.files.r_data import R_FILES, read_r
+from jaxord.data.files.text import read_text
+from jaxord.data.files.workbook import WORKBOOKS, read_workbook
+from jaxord.data.labels.non_answers import checked_phrases
+from jaxord.data.names import nearest
 from jaxord.errors import DataError
 
-Pick = Callable[[list[str]], list[str]]
-"""Given a file's columns, those to read."""
-
-MOST_UNPACKED_BYTES = 8 * 10**9
-_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
+_READERS: dict[str, Callable[[Path, Reading], pd.DataFrame]] = {
+    **dict.fromkeys(PARQUET, read_parquet),
+    **dict.fromkeys(FORMATS, read_labelled),
+    **dict.fromkeys(R_FILES, read_r),
+    **dict.fromkeys(WORKBOOKS, read_workbook),
+}
 
 
 def read(
@@ -34,108 +33,78 @@ def read(
     encoding: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    header_row: int | None = None,
+    non_answers: Sequence[str] | bool = True,
+    catalog: str | os.PathLike[str] | None = None,
 ) -> pd.DataFrame:
-    """Read CSV, TSV, Excel, Parquet, SAS (XPT, sas7bdat), Stata or SPSS, compressed or not.
+    """Read CSV, TSV, Excel, Parquet, SAS, Stata, SPSS or R data, compressed or not.
 
     Columns with value labels become ordered categoricals, in the order of their codes. Declared
-    missing codes become missing. Variable labels are kept in `frame.attrs["labels"]`.
+    missing codes become missing, and labels such as "Don't know" are declared to be non-answers.
+    Variable labels are kept in `frame.attrs["labels"]`.
 
     Args:
         path: The file, or a folder of Parquet files.
         columns: The columns to read; all by default.
-        encoding: A text file's encoding, if it is neither Unicode nor Western Windows.
+        encoding: The text's encoding, if it is neither Unicode nor Western Windows.
         decimal: `"."` or `","`, for a text file whose numbers could be read either way.
-        sheet: A workbook's sheet; the first by default.
+        sheet: A workbook's sheet, by default the first visible one; or a frame in an `.rda` file.
+        header_row: The row that holds the names, counted from 1, if it is not found by itself.
+        non_answers: Labels to use in place of the English ones that mean "no answer", or False
+            to take every label as an answer.
+        catalog: A SAS file's value labels. By default, the `.sas7bcat` beside it that has its
+            name or is called `formats`.
     """
     wanted = [columns] if isinstance(columns, str) else columns
 
     def pick(names: list[str]) -> list[str]:
-        for name in wanted or ():
-            if name not in names:
-                raise DataError(
-                    f"{os.fspath(path)!r} has no column {name!r}.{nearest(name, names)}"
-                )
+        for name in set(wanted or ()).difference(names):
+            raise DataError(f"{os.fspath(path)!r} has no column {name!r}.{nearest(name, names)}")
         return names if wanted is None else list(dict.fromkeys(wanted))
 
-    return read_picked(Path(path), pick, encoding, decimal, sheet)
+    labels = None if catalog is None else Path(catalog)
+    phrases = checked_phrases(non_answers)
+    return read_file(
+        Path(path), Reading(pick, encoding, decimal, sheet, header_row, phrases, labels)
+    )
 
 
-def read_picked(
-    path: Path,
-    pick: Pick,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-) -> pd.DataFrame:
-    if not path.exists():
-        known = [one.name for one in path.parent.iterdir()] if path.parent.is_dir() else []
-        raise DataError(f"There is no file {str(path)!r}.{nearest(path.name, known)}")
-    if decimal not in (None, ".", ","):
-        raise DataError(f'decimal must be "." or ","; got {decimal!r}.')
+def read_file(path: Path, reading: Reading) -> pd.DataFrame:
+    for one in filter(None, [path, reading.catalog]):
+        if not one.exists():
+            known = [other.name for other in one.parent.iterdir()] if one.parent.is_dir() else []
+            raise DataError(f"There is no file {str(one)!r}.{nearest(one.name, known)}")
+        if not (one.is_file() or one.is_dir()):
+            raise DataError(f"{str(one)!r} is a pipe or a device. Save the data to a file first.")
     try:
-        with _unpacked(path) as plain:
-            suffix = plain.suffix.lower()
-            if sheet is not None and suffix not in EXCEL:
-                raise DataError(f"sheet= is for workbooks, and {path.name!r} is not one.")
-            if plain.is_dir() or suffix in PARQUET:
-                dataset = open_parquet(plain)
-                return dataset.to_table(columns=pick(dataset.schema.names)).to_pandas()
-            if suffix in READERS:
-                return read_labelled(plain, pick, encoding)
-            return (
-                read_excel(plain, pick, decimal, sheet)
-                if suffix in EXCEL
-                else read_text(plain, pick, decimal, encoding)
-            )
+        with unpacked(path) as plain:
+            suffix = ".parquet" if plain.is_dir() else plain.suffix.lower()
+            _check(reading, suffix, path.name)
+            return _READERS.get(suffix, read_text)(plain, reading)
     except DataError:
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
-        raise DataError(
-            f"{str(path)!r} cannot be read: "
-            f"{str(error).strip().splitlines()[0] if str(error).strip() else repr(error)}"
-        ) from error
+        cause = str(error).strip().partition("\n")[0] or repr(error)
+        raise DataError(f"{str(path)!r} cannot be read: {cause}") from error
 
 
-def open_parquet(path: Path) -> Any:
-    import pyarrow.dataset
-
-    return pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-
-
-@contextmanager
-def _unpacked(path: Path) -> Iterator[Path]:
-    suffix = path.suffix.lower()
-    if suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            names = [
-                n
-                for n in archive.namelist()
-                if not n.endswith("/")
-                and not n.startswith("__MACOSX")
-                and not Path(n).name.startswith(".")
-            ]
-            if len(names) != 1:
-                raise DataError(
-                    f"{path.name!r} must hold one file, but it holds {listed(names) or 'none'}. "
-                    "Unzip it."
-                )
-            with archive.open(names[0]) as packed, _copied(packed, Path(names[0]).suffix) as plain:
-                yield plain
-    elif suffix in _OPENERS:
-        with _OPENERS[suffix](path) as packed, _copied(packed, Path(path.stem).suffix) as plain:
-            yield plain
-    else:
-        yield path
-
-
-@contextmanager
-def _copied(packed: IO[bytes], suffix: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        with open(plain := Path(folder, f"data{suffix}"), "wb") as file:
-            while piece := packed.read(1 << 24):
-                if file.write(piece) and file.tell() > MOST_UNPACKED_BYTES:
-                    raise DataError(
-                        f"The file unpacks to over {MOST_UNPACKED_BYTES / 1e9:.0f} GB. Convert it "
-                        "to Parquet."
-                    )
-        yield plain
+def _check(reading: Reading, suffix: str, name: str) -> None:
+    if suffix == ".sas7bcat":
+        raise DataError(f"{name!r} holds only labels. Read the data, and give it as catalog=.")
+    if reading.decimal not in (None, ".", ","):
+        raise DataError(f'decimal must be "." or ","; got {reading.decimal!r}.')
+    if reading.sheet is not None and suffix not in (*WORKBOOKS, *R_FILES):
+        raise DataError(f"sheet= is for workbooks, and {name!r} is not one.")
+    if reading.catalog is not None and suffix not in SAS:
+        raise DataError(f"catalog= is for SAS files, and {name!r} is not one.")
+    if reading.header_row is not None:
+        if suffix in _READERS and suffix not in WORKBOOKS:
+            raise DataError(
+                f"header_row= is for text files and workbooks, and {name!r} is neither."
+            )
+        if not isinstance(reading.header_row, int) or reading.header_row < 1:
+            raise DataError(f"header_row counts rows from 1; got {reading.header_row!r}.")
+    try:
+        codecs.lookup(reading.encoding or "utf-8")
+    except LookupError:
+        raise DataError(f'There is no encoding {reading.encoding!r}; "cp1251" is one.') from None

@@ -2,70 +2,113 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from jaxord.data.dtypes import EXACT_IN_FLOAT
 from jaxord.data.values import MISSING_WORDS
 from jaxord.errors import DataError
 
-_ALWAYS_MISSING = ["", "NA", "#N/A", "NaN", "NULL"]
+ALWAYS_MISSING = ("", "NA", "#N/A", "NaN", "NULL")
 _SPACES = " \u00a0\u202f'’"
+_NO_TEXT = pa.scalar(None, pa.large_string())
+_ALWAYS_MISSING = pa.array(ALWAYS_MISSING, pa.large_string())
+_MISSING_WORDS = pa.array(sorted(MISSING_WORDS), pa.large_string())
+_TRUTHS = pa.array(["true", "false"], pa.large_string())
 
 
 def _number(mark: str, groups: str) -> str:
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{groups}{_SPACES}][0-9]{{3}})+)"
-    return rf"[-+−]?(?:(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|[Ii]nf)"
+    return rf"^[-+−]?(?:(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?|[Ii]nf)$"
 
 
 _NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+_ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that some number in the file must be using, if they agree."""
-    marked = {cell for cell in cells if "." in cell or "," in cell}
-    fits = (
-        [mark for mark, pattern in _NUMBER.items() if re.fullmatch(pattern, cell)]
-        for cell in marked
-    )
-    found = {marks[0] for marks in fits if len(marks) == 1}
-    return found.pop() if len(found) == 1 else None
+    marked = pa.array(list({cell for cell in cells if "." in cell or "," in cell}), pa.string())
+    point, comma = (pc.match_substring_regex(marked, pattern) for pattern in _NUMBER.values())
+    only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
+    marks = [mark for mark, fits in only.items() if fits.true_count]
+    return marks[0] if len(marks) == 1 else None
 
 
-def typed(name: str, cells: pd.Series, mark: str | None, delimiter: str) -> Any:
-    """Numbers, true and false, or text. `mark` is the file's decimal mark, if that is known."""
-    codes, found = pd.factorize(cells.astype("str"))
-    values = pd.Series(
-        [*found, ""] if len(found) < 64 else found.append(pd.Index([""], dtype="str")), dtype="str"
-    ).str.strip()
-    folded = values.str.lower()
-    absent = folded.isin(MISSING_WORDS).to_numpy()
-    given = values[~absent]
+def typed(name: str, cells: Any, mark: str | None, delimiter: str) -> Any:
+    """Numbers, true and false, or text, from Arrow strings. `mark` is the file's, if known."""
+    # One word near the top spares a column of text the tests of every cell.
+    is_text = any(_is_word(cell.strip()) for cell in cells[:5].to_pylist() if cell)
+    if not is_text and (numbers := _plain_numbers(cells, mark, delimiter)) is not None:
+        return numbers
+    cells = pc.utf8_trim_whitespace(cells)
+    if not is_text:
+        folded = pc.utf8_lower(cells)
+        given = pc.if_else(pc.is_in(folded, _MISSING_WORDS), _NO_TEXT, cells)
+        numbers = _plain_numbers(given, mark, delimiter)
+        numbers = _spelt_numbers(name, given, mark, delimiter) if numbers is None else numbers
+        if numbers is not None:
+            return numbers
+        folded = pc.utf8_lower(given)
+        if pc.all(pc.is_in(folded.drop_null(), _TRUTHS)).as_py():
+            truth = pc.equal(folded, "true")
+            return pd.BooleanDtype().__from_arrow__(truth) if truth.null_count else np.array(truth)
+    return pd.array(pc.if_else(pc.is_in(cells, _ALWAYS_MISSING), _NO_TEXT, cells), "str")
+
+
+def _is_word(cell: str) -> bool:
+    return not (_ANY_NUMBER.match(cell) or cell.lower() in (*MISSING_WORDS, "true", "false"))
+
+
+def _plain_numbers(cells: Any, mark: str | None, delimiter: str) -> Any:
+    """Numbers as a program writes them, which need no look at their spelling."""
+    if mark == "," or (mark is None and delimiter == ";"):
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".") if mark else cells
+    with suppress(pa.ArrowInvalid):
+        return _numbers(cells)
+    return None
+
+
+def _spelt_numbers(name: str, given: Any, mark: str | None, delimiter: str) -> Any:
+    """With thousands marks, or a decimal comma. None if some cell is no number."""
+    values = pc.unique(given).drop_null()
     marks = [
         one
         for one, pattern in _NUMBER.items()
-        if given.head(50).str.fullmatch(pattern).all() and given.str.fullmatch(pattern).all()
+        if pc.all(pc.match_substring_regex(values, pattern), min_count=0).as_py()
     ]
-    if len(marks) == 2 and len(either := given[given.str.contains("[.,]")]):
-        if mark is None and (delimiter == ";" or either.str.contains(",").any()):
+    if not marks:
+        return None
+    if len(marks) == 2 and len(either := values.filter(pc.match_substring_regex(values, "[.,]"))):
+        if mark is None and (delimiter == ";" or pc.match_substring(either, ",").true_count):
             raise DataError(
-                f"In the column {name!r}, {either.iloc[0]!r} could be a decimal or a number of "
-                "thousands, and nothing "
-                'else in the file says which. Give decimal="." or decimal="," (--decimal).'
+                f"In the column {name!r}, {either[0].as_py()!r} could be a decimal or a number of "
+                'thousands, and nothing else in the file says which. Give decimal="." or '
+                'decimal="," (--decimal).'
             )
         marks = [mark or "."]
-    if marks:
-        plain = (
-            given.str.replace(f"[{_SPACES}{',' if marks[0] == '.' else '.'}]", "", regex=True)
-            .str.replace(",", ".")
-            .str.replace("−", "-")
-        )
-        whole = not absent[codes].any() and plain.str.fullmatch(r"-?[0-9]{1,18}").all()
-        numbers = np.zeros(len(values), int) if whole else np.full(len(values), np.nan)
-        numbers[~absent] = plain.astype("int64[pyarrow]" if whole else "float64[pyarrow]")
-        return numbers[codes]
-    if folded[~absent].isin(["true", "false"]).all():
-        truth = (folded == "true").to_numpy()[codes]
-        return pd.arrays.BooleanArray(truth, absent[codes]) if absent[codes].any() else truth
-    return values.mask(values.isin(_ALWAYS_MISSING)).array.take(codes)
+    groups = "," if marks[0] == "." else "."
+    given = pc.replace_substring_regex(given, f"[{_SPACES}{groups}]|^\\+", "")
+    return _numbers(pc.replace_substring(pc.replace_substring(given, ",", "."), "−", "-"))
+
+
+def _numbers(cells: Any) -> Any:
+    """Whole numbers stay whole where they can. Identifiers too long for any number stay text."""
+    numbers = np.array(cells.cast(pa.float64()))
+    largest = np.fmax.reduce(np.abs(numbers), initial=0)
+    long = largest >= EXACT_IN_FLOAT
+    if (cells.null_count and not long) or (np.trunc(numbers[:20]) < numbers[:20]).any():
+        return numbers
+    with suppress(pa.ArrowInvalid):
+        whole = cells.cast(pa.int64())
+        return pd.Int64Dtype().__from_arrow__(whole) if whole.null_count else np.array(whole)
+    if long and pc.all(pc.utf8_is_digit(cells)).as_py():
+        return pd.array(cells, "str")
+    return numbers

@@ -7,7 +7,11 @@ from pathlib import Path
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace `path` whole or not at all."""
-    target = Path(path).resolve()
+    target = Path(path)
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        target.write_bytes(content)  # a pipe or a device is written to, not replaced
+        return
+    target = target.resolve()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jaxord-") as folder:
         with open(draft := Path(folder, "draft"), "wb") as file:
             file.write(content)

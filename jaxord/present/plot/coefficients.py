@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxord.data.source import as_list
+from jaxord.data.names import as_list
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.refits import refit
 from jaxord.families.catalogue import WITH_CUTPOINTS

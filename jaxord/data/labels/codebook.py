@@ -1,0 +1,119 @@
+"""`Codebook`: what a column's codes mean. It is declared once, and then travels with the column.
+
+pandas drops `frame.attrs` in a merge, so a categorical carries its codebook as the name of its
+categories. `attrs` holds a copy as JSON, which serves numeric columns and reaches Parquet files.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from jaxord.data.values import locate, native
+from jaxord.errors import DataError
+
+ATTRIBUTE = "codebooks"
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """`codes` has one for each of the `labels`, or None where there is none, as in an R factor."""
+
+    codes: tuple[Any, ...] = ()
+    labels: tuple[str, ...] = ()
+    non_answers: tuple[str, ...] = ()
+    """The labels, such as "Don't know", that have no place in the order."""
+    all_real: bool = False
+    """Whether the user has said that every labelled code is a real value."""
+
+    def code_of(self, label: Any) -> Any:
+        return self.codes[self.labels.index(label)] if label in self.labels else None
+
+    def as_labels(self, values: Iterable[Any]) -> list[Any]:
+        """The labels that these codes or labels name. Other values stay as they are."""
+        values = [native(value) for value in values]
+        places = self._places(values)
+        return [v if k < 0 else self.labels[k] for v, k in zip(values, places, strict=True)]
+
+    def as_codes(self, values: Iterable[Any]) -> list[Any]:
+        """The same, for a column that holds its codes. There a number is always a code."""
+        values = [native(value) for value in values]
+        by_code, by_label = locate(values, self.codes), locate(values, self.labels)
+        return [
+            self.codes[label] if isinstance(value, str) and label >= 0 > code else value
+            for value, code, label in zip(values, by_code, by_label, strict=True)
+        ]
+
+    def _places(self, values: Sequence[Any]) -> list[int]:
+        by_label, by_code = locate(values, self.labels), locate(values, self.codes)
+        # Where labels are numerals, a list is read in the one way that fits all of it.
+        if (by_label >= 0).all() != (by_code >= 0).all():
+            return list(by_label if (by_label >= 0).all() else by_code)
+        places = []
+        for value, label, code in zip(values, by_label, by_code, strict=True):
+            if min(label, code) >= 0 and label != code and not isinstance(value, str):
+                raise DataError(
+                    f"{value!r} is both the label {self.labels[label]!r} and the code of "
+                    f"{self.labels[code]!r}. Give the label that you mean, as text."
+                )
+            places.append(label if label >= 0 else code)
+        return places
+
+    def keeping(self, labels: Collection[Any]) -> "Codebook":
+        """With these non-answers taken as answers."""
+        return replace(self, non_answers=tuple(v for v in self.non_answers if v not in labels))
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    def __repr__(self) -> str:
+        return f"<codebook of {len(self.labels)} labels; non-answers {list(self.non_answers)}>"
+
+
+NO_CODEBOOK = Codebook()
+
+
+def stored_codebook(attrs: Mapping[str, Any], name: str) -> Codebook:
+    """The copy that a frame's `attrs` hold for a column."""
+    text = attrs.get(ATTRIBUTE, {}).get(name)
+    if text is None:
+        return NO_CODEBOOK
+    given = json.loads(text)
+    codes, labels, non_answers = (tuple(given[key]) for key in ("codes", "labels", "non_answers"))
+    return Codebook(codes, labels, non_answers, given["all_real"])
+
+
+def carried_codebook(dtype: Any) -> Codebook:
+    """The one that a categorical carries."""
+    name = dtype.categories.name if isinstance(dtype, pd.CategoricalDtype) else None
+    return name if isinstance(name, Codebook) else NO_CODEBOOK
+
+
+def with_codebook(column: pd.Series, codebook: Codebook) -> pd.Series:
+    """A categorical column that carries `codebook`."""
+    if codebook == carried_codebook(column.dtype):
+        return column
+    categories = column.cat.categories.rename(None if codebook == NO_CODEBOOK else codebook)
+    values = pd.Categorical.from_codes(column.array.codes, categories, column.cat.ordered)
+    return pd.Series(values, column.index, name=column.name)
+
+
+def with_codebooks(
+    frame: pd.DataFrame, codebooks: Mapping[str, Codebook], attrs: Mapping[str, Any]
+) -> pd.DataFrame:
+    """`frame`, changed in place to have these `attrs` and, for some columns, new codebooks."""
+    frame.attrs, stored = {}, dict(attrs.get(ATTRIBUTE, {}))
+    dtypes = dict(frame.dtypes.items())
+    for name, codebook in codebooks.items():
+        if isinstance(dtypes[name], pd.CategoricalDtype) and codebook != carried_codebook(
+            dtypes[name]
+        ):
+            frame[name] = with_codebook(frame[name], codebook)
+        stored.pop(name, None)
+        if codebook != NO_CODEBOOK:
+            stored[name] = codebook.to_json()
+    kept = {key: value for key, value in attrs.items() if key != ATTRIBUTE}
+    frame.attrs = kept | ({ATTRIBUTE: stored} if stored else {})
+    return frame

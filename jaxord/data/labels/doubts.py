@@ -1,0 +1,76 @@
+"""Refuse a column that is used as a number or an order, and seems to hold undeclared codes."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxord.data.coding import Coding
+from jaxord.data.labels.suspects import may_hold_suspects, suspect_codes
+from jaxord.data.names import listed
+from jaxord.data.source import Source
+from jaxord.data.values import as_numbers, distinct
+from jaxord.errors import DataError
+
+
+def refuse_suspect_codes(
+    source: Source, name: str, used: Collection[Any], counts: str | None, to_keep: str
+) -> None:
+    """`used` has the values in the rows used, or only the extremes. `counts` is a column of them.
+
+    The judgement is on the whole column, so that it is the same in every subset.
+    """
+    used_codes = _codes(source, name, list(used))
+    if np.isnan(used_codes).all() or not may_hold_suspects(
+        np.nanmin(used_codes), np.nanmax(used_codes)
+    ):
+        return
+    frame = source.frame([name, *filter(None, [counts])])
+    positions, present = distinct(frame[name])
+    weights = frame[counts].fillna(0).to_numpy(float) if counts else None
+    rows = pd.Series(np.bincount(positions + 1, weights, len(present) + 1)[1:])
+    rows = rows.groupby(_codes(source, name, present)).sum()
+    suspects = suspect_codes(rows.index[rows > 0].to_numpy(), rows[rows > 0].to_numpy())
+    codebook = source.codebook(name)
+    suspects = [code for code in suspects if not (codebook.all_real and code in codebook.codes)]
+    if not np.isin(suspects, used_codes).any():
+        return
+    shown = [
+        f"{code} ({codebook.labels[codebook.codes.index(code)]})"
+        if code in codebook.codes
+        else code
+        for code in suspects
+    ]
+    rest = rows.index.difference(suspects)
+    raise DataError(
+        f"{name!r} runs from {rest.min():g} to {rest.max():g}, and also holds {listed(shown)}, "
+        f"which may stand for a missing answer. To drop those rows, use jo.recode(data, "
+        f"missing={{{name!r}: {suspects}}}) or --missing {name}={','.join(map(str, suspects))}. "
+        f"If they are real values, {to_keep}."
+    )
+
+
+def _codes(source: Source, name: str, values: list[Any]) -> np.ndarray:
+    """Each value's code, or NaN if it has none or is a declared non-answer."""
+    if source.categories(name) is None:
+        return as_numbers(np.array(values, object))
+    codebook = source.codebook(name)
+    codes = [None if one in codebook.non_answers else codebook.code_of(one) for one in values]
+    return as_numbers(np.array(codes, object))
+
+
+def refuse_suspect_predictors(source: Source, coding: Coding, counts: str | None) -> None:
+    """For those that enter as they are or through a transform. `I()` and `C()` take any value."""
+    predictors = coding.predictors()
+    for factor in coding.factors:
+        code, name = factor.expression.code, factor.expression.variables[0]
+        as_number = re.fullmatch(r"_0|(?!I\()[\w.]+\(_0[,)].*", code) and not factor.context
+        if as_number and factor.levels is None and name in predictors:
+            variable = coding.variables[name]
+            used = variable.levels or (variable.low, variable.high)
+            to_keep = f"write I({name}) in place of {name}, or C({name}) for a factor"
+            if variable.levels:
+                to_keep = "read the file with non_answers=False"
+            refuse_suspect_codes(source, name, used, counts, to_keep)
