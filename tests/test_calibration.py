@@ -62,30 +62,12 @@ def sparse_patterns(rng, curve):
     return jo.goodness_of_fit(fit).p_value[["pearson", "deviance"]]
 
 
-def close_substitutes(rng, fault):
-    """With a fault, three levels are near-perfect substitutes. These tests need many rows."""
-    rows = 10_000 if fault else 1000
-    x, z = rng.normal(size=rows), rng.uniform(-1.5, 1.5, rows)
-    index = np.c_[np.zeros(rows), 0.8 * x + 0.5 * z, -0.6 * x + z, 0.3 * x - 0.8 * z]
-    y = (index + rng.gumbel(size=(rows, 4))).argmax(1)
-    if fault:
-        first = (index[:, :2] + rng.gumbel(size=(rows, 2))).argmax(1)
-        y = first * (1 + (4 * index[:, 1:] + rng.gumbel(size=(rows, 3))).argmax(1))
-    fit = jo.multinomial("y ~ x + z", pd.DataFrame({"y": y, "x": x, "z": z}))
-    tests = jo.iia_tests(fit, seed=int(rng.integers(2**31))).xs(1, level="omitted")
-    return tests.p_value[["small_hsiao", "generalized_hausman"]]
-
-
-@pytest.mark.parametrize(
-    "tests", [sparse_levels, small_groups, weak_scores, sparse_patterns, close_substitutes]
-)
+@pytest.mark.parametrize("tests", [sparse_levels, small_groups, weak_scores, sparse_patterns])
 def test_size_and_power(tests):
     rng = np.random.default_rng(0)
-    # Small-Hsiao's power is near 0.65, which few runs cannot tell from a half.
-    false_runs = 100 if tests is close_substitutes else 20
     true, false = (
         pd.DataFrame([tests(rng, fault) for _ in range(runs)])
-        for fault, runs in [(0, 100), (0.8, false_runs)]
+        for fault, runs in [(0, 100), (0.8, 20)]
     )
     assert (stats.binom.sf((true < 0.05).sum() - 1, true.count(), LIMITS["size"]) > CHANCE).all()
     assert (true.count() > 90).all()

@@ -40,7 +40,8 @@ def mend_variances(fit: Estimate, table: pd.DataFrame, conf_level: float, interv
         if fit.model.spec.points:  # its test is the likelihood ratio's, in the summary
             table.loc[position, ["statistic", "p_value"]] = np.nan
     # A lognormal coefficient's log-mean is zero where the coefficient is one, in any units.
-    table.loc[fit.model.lognormal_means(), ["statistic", "p_value"]] = np.nan
+    if len(means := fit.model.lognormal_means()):
+        table.loc[means, ["statistic", "p_value"]] = np.nan
 
 
 def variance_test(fit: Estimate) -> dict[str, float]:
