@@ -30,6 +30,16 @@ def test_cell(cell):
     assert table[table.kind == "power"].rate.median() > 0.3
 
 
+def test_an_effect_on_a_middle_level_is_covered():
+    """It is a product of two uncertain estimates, and a symmetric interval misses 12% here."""
+    cell, rng, missed = Cell("Firth", 60, 4, traits="small"), np.random.default_rng(0), []
+    for data in (cell.draw(rng) for _ in range(300)):
+        up, down = (cell.probabilities(data.assign(x=data.x + step)) for step in (1e-4, -1e-4))
+        effect = jo.effects(cell.fit(data), "x").iloc[2]
+        missed.append(not effect.conf_low < (up - down)[:, 2].mean() / 2e-4 < effect.conf_high)
+    assert np.mean(missed) < LIMITS["miss"]
+
+
 def sparse_levels(rng, spread):
     data = pd.DataFrame(rng.normal(size=(100, 3)), columns=list("abc"))
     latent = 0.5 * data.a + rng.logistic(size=100) * np.exp(spread * data.b)

@@ -126,6 +126,15 @@ def test_a_typed_cell_is_never_parsed_again(tmp_path):
         jo.read(tmp_path / "a.xlsx", sheet="Data1")
 
 
+def test_lists_of_answers_remarks_and_rs_tables(tmp_path):
+    assert from_text(tmp_path, 'w,picks\n0.5,"1,2"\n1.5,3\n').picks.tolist() == ["1,2", "3"]
+    remarked = from_text(tmp_path, "a,b,c,\nx,y,z,check\nx,y,z,\nx,y,z,\n")
+    assert list(remarked) == ["a", "b", "c", "column 4"]
+    for sign in " \t":
+        table = '"a" "b"\n"1" 2.5 "x"\n"2" 3.5 "y"\n'.replace(" ", sign)
+        assert from_text(tmp_path, table).iloc[1].to_dict() == {"column 1": 2, "a": 3.5, "b": "y"}
+
+
 def test_only_the_double_quote_quotes(tmp_path):
     lines = ["id,text", "1,'tis fine", *(f"{k},ok" for k in range(30_000)), "2,the parents'"]
     frame = from_text(tmp_path, "\n".join([*lines, '3,"a, b\n\nc"']))
@@ -231,7 +240,8 @@ def test_r_files():
         assert data.attrs["labels"] == {"age": "Age in years"}
         assert list(jo.frequencies(data, "health").level) == ["Poor", "Très bon"]
     cars = jo.read(FILES / "two.rda", sheet="cars")
-    assert cars.to_dict("list") == {"rownames": ["Mazda", "Volvo"], "weight": [2.5, 3]}
+    assert cars.iloc[0].tolist() == ["Mazda", 2.5, 3_000_000_001, -0.25, "t"]
+    assert pd.isna(cars.serial[1])
     with pytest.raises(jo.DataError, match=r"'survey', 'cars'\. Name one"):
         jo.read(FILES / "two.rda")
 

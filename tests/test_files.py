@@ -40,6 +40,8 @@ VARIANTS = {
     "missing words": TEXT.replace("45,", "45,n/a").replace("\n,27", "\nNA,27").encode(),
     "spaces on a line": TEXT.replace("19.0\n", "19.0\n   \n", 1).encode(),
     "total row": (TEXT + "Total,6515,5363.75\n").encode(),
+    "total and mean": (TEXT + "Total,6515,5363.75\nMean,325.75,357.6\n").encode(),
+    "separators after the data alone": TEXT.replace("\n", ",\n").replace(",\n", "\n", 1).encode(),
     "trailing separators": SEMICOLONS.replace("\n", ";\n").encode(),
 }
 

@@ -71,6 +71,7 @@ JOURNEYS = {
     "merged into another": lambda data, _: pd.DataFrame({"id": ROW}).merge(data, on="id"),
     "renamed and back": lambda data, _: data.add_prefix("v").rename(columns=lambda v: v[1:]),
     "stacked": lambda data, _: pd.concat([data[:300], data[300:]]),
+    "stacked from waves": lambda data, _: data.astype({"y": "str", "party": "str"}),
     "streamed": streamed,
     "merged and streamed": lambda data, at: streamed(data.merge(CODES[["id"]]), at),
     "through Parquet": lambda data, at: jo.read(streamed(data, at).files[0]),
@@ -180,13 +181,19 @@ def test_which_bare_codes_are_doubted(counts, suspects):
 
 def test_bare_codes_are_refused_with_both_ways_out():
     data = CODES.assign(y=BASE.y)
-    for formula in ("y ~ age", "y ~ bs(age, df=4)", "y ~ np.log(age)"):
+    for formula in (
+        "y ~ age",
+        "y ~ bs(age, df=4)",
+        "y ~ np.log(age)",
+        "y ~ I(age > 60)",
+        "I(age > 60) ~ 1",
+    ):
         with pytest.raises(jo.DataError, match=r"missing=\{'age': \[999\]\}.*I\(age\)"):
             jo.ordinal(formula, data)
     with pytest.raises(jo.DataError, match="999"):
         jo.table_one(data, "y", ["age"])
     assert jo.table_one(data, "y", ["I(age)"]).Variable[1] == "age"
-    assert jo.ordinal("y ~ I(age) + C(income)", data).nobs == 585
+    assert jo.ordinal("y ~ I(age) + I(age**2) + C(income)", data).nobs == 585
     assert jo.ordinal("y ~ age", data, subset="age < 999").nobs == 565
 
 
@@ -207,6 +214,10 @@ def test_the_whole_column_is_judged_and_not_a_subset():
         ("'Middling' >= income", CODES.income <= 2),
         ("income < 8", CODES.income < 8),
         ("1 < income <= 2 | party == 1", (CODES.income == 2) | (CODES.party == 1)),
+        ("party.ne(2)", CODES.party != 2),
+        ("party != True", CODES.party != 1),
+        ("income.gt('Small')", CODES.income.isin([2, 3])),
+        ("income.between(2, 3, inclusive='left')", CODES.income == 2),
         ("age != 999", CODES.age != 999),
         ("age != 'DK' and age.notna()", CODES.age < 999),
         ("age > 50", CLEAN.age > 50),
@@ -227,6 +238,7 @@ def test_a_subset_takes_codes_or_labels(data, subset, rows):
         (lambda d: jo.ordinal("y ~ I(party == 'Lfet')", d), "Did you mean 'Left'"),
         (lambda d: jo.ordinal("y ~ 1", BASE, subset="f != 'd'"), "no value of 'f'"),
         (lambda d: jo.recode(d, missing={"party": ["Refuse"]}), "Did you mean 'Refused'"),
+        (lambda d: jo.effects(jo.ordinal("y ~ age", d), at={"age": 999}), "a non-answer"),
         (lambda d: jo.recode(d, missing=["Refuse"]), "Did you mean 'Refused'"),
         (lambda d: jo.recode(d, values={"y": {"a": ["Lwo"], "b": [2, 3]}}), "Did you mean 'Low'"),
     ],
@@ -277,6 +289,37 @@ def test_recode_everywhere_merge_and_reverse(data):
 @given(st.lists(st.sampled_from(["y", "age", "party", "income"]), unique=True))
 def test_reversing_twice_changes_nothing(data, names):
     pd.testing.assert_frame_equal(jo.recode(jo.recode(data, reverse=names), reverse=names), data)
+
+
+def test_two_labelled_columns_are_compared_by_their_answers(data):
+    earlier = data.assign(before=data.y.shift())
+    fit = jo.ordinal("y ~ 1", earlier, subset="before >= y")
+    assert fit.used.tolist() == (CLEAN.y.shift() >= CLEAN.y).tolist()
+
+
+def test_a_stray_code_does_not_put_a_non_answer_in_the_middle(tmp_path):
+    frame = CODES.assign(y=CODES.y.replace({9: 4, -9: 99}))
+    data = jo.read(saved(tmp_path, {"y": {1: "Low", 3: "High", 4: "Don't know"}}, frame))
+    with pytest.raises(jo.DataError, match="also holds 99"):
+        jo.ordinal("y ~ 1", data)
+    assert jo.ordinal("y ~ 1", jo.recode(data, missing={"y": [99]})).levels == [1, 2, 3]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_decimal_code_in_single_precision(dtype):
+    data = BASE.assign(z=BASE.z.mask(ROW < 9, 99.9).astype("float32").astype(dtype))
+    with pytest.raises(jo.DataError, match=r"missing=\{'z': \[99\.9\]"):
+        jo.ordinal("y ~ z", data)
+    assert jo.ordinal("y ~ z", jo.recode(data, missing={"z": [99.9]})).nobs == 591
+    assert jo.ordinal("y ~ z", data, subset="z != 99.9").nobs == 591
+
+
+def test_a_refusal_to_choose(tmp_path):
+    travel = datasets.travel()[["individual", "mode", "wait", "choice"]]
+    travel["choice"] = (travel.choice == "yes").astype(float).mask(travel.index == 5, 9)
+    data = jo.read(saved(tmp_path, {"choice": {0: "No", 1: "Yes", 9: "Refused"}}, travel))
+    fit = jo.choice("choice ~ wait", data, case="individual", alternative="mode")
+    assert "840 read; non-answers to choice: Refused 1; 3 more in the same cases" in summary(fit)
 
 
 def test_descriptive_tables(data):

@@ -17,7 +17,7 @@ from jaxord.data.outcome import code_outcome
 from jaxord.data.request import Request
 from jaxord.data.sample import Sample, describe_sampling, unit_weights
 from jaxord.data.scan import rows_to_learn_from
-from jaxord.data.screening import UNKNOWN, Loss, screen
+from jaxord.data.screening import UNKNOWN, Loss, complete_rows, screen
 from jaxord.data.source import Source
 from jaxord.data.subset import Subset
 from jaxord.data.transforms import evaluate, outside_names
@@ -121,7 +121,10 @@ def draw_cases(
     subset = Subset(request.subset, source)
     design = request.design.columns(source.columns) if request.design else []
     everything = source.frame([*request.needed, *subset.variables, *design])
-    chosen = _chosen(request, everything, source.columns)
+    outcomes = everything[list(request.outcome.variables)]
+    answered = complete_rows(outcomes, request.scored)
+    chosen = np.zeros(len(everything), bool)
+    chosen[answered] = _chosen(request, outcomes[answered], source.columns)
     inside = subset.inside(everything, 0)
     if not inside.all():  # a case whose choice lies outside the subset goes with it
         inside = inside & whole_cases(

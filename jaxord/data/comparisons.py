@@ -20,6 +20,21 @@ from jaxord.errors import DataError
 
 _ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 _MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
+_METHODS: dict[str, tuple[type[ast.cmpop], ...]] = {
+    "eq": (ast.Eq,),
+    "ne": (ast.NotEq,),
+    "lt": (ast.Lt,),
+    "le": (ast.LtE,),
+    "gt": (ast.Gt,),
+    "ge": (ast.GtE,),
+    "isin": (ast.In,),
+}
+_BETWEEN: dict[str, tuple[type[ast.cmpop], ...]] = {
+    "both": (ast.GtE, ast.LtE),
+    "neither": (ast.Gt, ast.Lt),
+    "left": (ast.GtE, ast.Lt),
+    "right": (ast.Gt, ast.LtE),
+}
 
 
 def as_held(source: Source, name: str, values: Sequence[Any]) -> list[Any]:
@@ -46,9 +61,11 @@ def matching(source: Source, name: str, values: Sequence[Any], what: str) -> lis
             raise DataError(
                 f"{what} names {value!r}, but {name!r} holds numbers.{nearest(value, labels)}"
             )
-        return [
+        exact = [
             n if isinstance(v, str) else v for v, n in zip(values, numbers.tolist(), strict=True)
         ]
+        # A file may hold 99.9 in single precision.
+        return [*exact, *(float(np.float32(one)) for one in exact if one % 1 > 0)]
     spellings, matches = [spelling(one) for one in known], []
     for value in values:
         exact = [one for one in known if one == value]
@@ -83,7 +100,7 @@ def _described(source: Source, name: str, known: list[Any]) -> list[Any]:
 
 def resolved(expression: Expression, source: Source) -> Expression:
     """The same expression, in which each comparison names values as their column holds them."""
-    if not re.search(r"[=<>]| in |\.isin\(", expression.code):
+    if not re.search(r"[=<>]| in |_\d+\.\w+\(", expression.code):
         return expression
     tree = _Resolver(expression, source).visit(ast.parse(expression.code, mode="eval"))
     return replace(expression, code=ast.unparse(tree))
@@ -122,12 +139,24 @@ class _Resolver(ast.NodeTransformer):
         self.source, self.what = source, expression.label
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        function = node.func
-        if isinstance(function, ast.Attribute) and function.attr == "isin" and len(node.args) == 1:
-            membership = self._one(function.value, ast.In(), node.args[0])
-            if not (isinstance(membership, ast.Compare) and isinstance(membership.ops[0], ast.In)):
-                return membership
-        return self.generic_visit(node)
+        """pandas' methods that compare, such as `party.isin([1, 2])`."""
+        self.generic_visit(node)
+        method = node.func
+        if not isinstance(method, ast.Attribute) or ast.unparse(method.value) not in self.names:
+            return node
+        signs = _METHODS.get(method.attr, ())
+        if method.attr == "between":
+            inclusive = [*node.args[2:], *(one.value for one in node.keywords)]
+            signs = _BETWEEN.get(_literal(inclusive[0]) if inclusive else "both", ())
+        if not 0 < len(signs) <= len(node.args):
+            return node
+        if method.attr == "isin" and _literal(node.args[0]) is None:
+            return node
+        links = [
+            self._one(method.value, sign(), arg)
+            for sign, arg in zip(signs, node.args, strict=False)
+        ]
+        return _joined(links, ast.BitAnd())
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
@@ -140,8 +169,9 @@ class _Resolver(ast.NodeTransformer):
         if ast.unparse(right) in self.names and not isinstance(sign, ast.In | ast.NotIn):
             left, right, sign = right, left, _MIRRORED.get(type(sign), type(sign))()
         name, given = self.names.get(ast.unparse(left)), _literal(right)
-        if name is None or given is None or isinstance(given, bool) or self._holds_dates(name):
-            return as_written
+        if name is None or given is None or self._holds_dates(name):
+            answered = [*self._answered(left), *self._answered(right)] * (type(sign) in _ORDERS)
+            return _joined([as_written, *answered], ast.BitAnd())
         values = list(given) if isinstance(given, list | tuple | set) else [given]
         if type(sign) in _ORDERS:
             if self.source.categories(name) is None:
@@ -156,6 +186,14 @@ class _Resolver(ast.NodeTransformer):
             for value in values or [""]
         ]
         return _joined(tests, ast.BitAnd() if unequal else ast.BitOr())
+
+    def _answered(self, side: ast.expr) -> list[ast.expr]:
+        """The tests that a column of categories, if this is one, holds no non-answer."""
+        name = self.names.get(ast.unparse(side))
+        if name is None or self.source.categories(name) is None:
+            return []
+        labels = self.source.codebook(name).non_answers
+        return [ast.Compare(side, [ast.NotEq()], [ast.Constant(label)]) for label in labels]
 
     def _holds_dates(self, name: str) -> bool:
         return next(self.source.frames([name]))[name].dtype.kind in "Mm"

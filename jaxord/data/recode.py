@@ -152,7 +152,8 @@ def _reversed(source: Source, name: str, ends: tuple[float, float] | None) -> Ch
         order = np.arange(len(column.cat.categories))
         answers = ~column.cat.categories.isin(codebook.non_answers)
         order[answers] = order[answers][::-1]
-        return column.cat.reorder_categories(column.cat.categories[order]), codebook
+        categories = column.cat.categories[order]
+        return column.cat.reorder_categories(categories), codebook.in_order_of(list(categories))
     if column.dtype.kind not in "iuf":
         raise DataError(f"{name!r} has no order to reverse. Give it one with values=.")
     low, high = ends or (column.min(), column.max())

@@ -14,7 +14,7 @@ from jaxord.data.comparisons import as_held
 from jaxord.data.designs import by_design
 from jaxord.data.factors import Values
 from jaxord.data.formula import Expression
-from jaxord.data.labels.doubts import refuse_suspect_codes, refuse_suspect_predictors
+from jaxord.data.labels.doubts import refuse_suspect_codes, refuse_suspect_predictors, vouched_for
 from jaxord.data.names import listed
 from jaxord.data.outcome import Outcome, code_outcome
 from jaxord.data.request import Request
@@ -32,7 +32,7 @@ from jaxord.data.scan import (
 from jaxord.data.screening import Loss
 from jaxord.data.source import Source
 from jaxord.data.subset import Subset
-from jaxord.data.values import locate, native, position_of
+from jaxord.data.values import distinct, locate, native, position_of
 from jaxord.errors import DataError
 
 
@@ -191,6 +191,11 @@ def _outcome(source: Source, request: Request, scan: Scan) -> Outcome:
     if column and request.levels is None:
         to_keep = f"pass levels=[{listed(outcome.levels, 20)}]"
         refuse_suspect_codes(source, column, outcome.levels, request.freq_weights, to_keep)
+    seen_to = vouched_for(request.outcome, bool(request.context))
+    for name in set() if column else {*request.outcome.variables}.difference(seen_to):
+        used = (scan.witness if name in scan.witness else source.frame([name]))[name]
+        to_keep = f"write I({name}) in place of {name}"
+        refuse_suspect_codes(source, name, distinct(used)[1], request.freq_weights, to_keep)
     return outcome
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxord.data import arrow
 from jaxord.data.dtypes import plain
 from jaxord.data.labels.codebook import (
+    ATTRIBUTE,
     NO_CODEBOOK,
     Codebook,
     carried_codebook,
@@ -46,6 +47,7 @@ class Source:
             data = data.copy(deep=False)  # copy-on-write shields it from the caller's later edits
             self.columns = [str(name) for name in data.columns]
             self.attrs, data.attrs = data.attrs, {}  # or pandas would copy them at every step
+            _restore_categories(data, self.attrs)
         elif self.streamed:
             data = arrow.with_common_types(data)
             self.columns, self.attrs = (
@@ -170,6 +172,18 @@ class Source:
         frame = self.data.copy(deep=False) if in_pandas else self.frame(self.columns)
         frame.attrs = self.attrs
         return frame
+
+
+def _restore_categories(frame: pd.DataFrame, attrs: dict[str, Any]) -> None:
+    """`pd.concat` makes text of labelled columns whose parts do not have the same categories."""
+    if ATTRIBUTE not in attrs or not frame.columns.is_unique:
+        return
+    for name, dtype in frame.dtypes.items():
+        if name in attrs[ATTRIBUTE] and pd.api.types.is_string_dtype(dtype):
+            codebook, present = stored_codebook(attrs, name), set(frame[name].dropna().unique())
+            if None not in codebook.codes and present and present.issubset(codebook.labels):
+                labels = [label for label in codebook.labels if label in present]
+                frame[name] = pd.Categorical(frame[name], labels, ordered=True)
 
 
 def _other_frame(data: Any) -> Any:

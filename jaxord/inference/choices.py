@@ -97,6 +97,11 @@ def elasticities(
     )
     pairs = zip(moved[: len(levels)], moved[len(levels) :], strict=True)
     margins = [(up - down) / base * (0.5 / _PROPORTION) for up, down in pairs]
+    coding, parameters = found.model.coding, found.model.layout.parameters
+    own = [k for k, one in enumerate(parameters) if variable in coding.variables_of(one.column)]
+    if len(own) == 1:
+        gradient = np.eye(len(parameters))[own[0]]
+        margins = [margin.as_multiple(found.params[own[0]], gradient) for margin in margins]
     keys = [{"changed": changed, "level": level} for changed in levels for level in levels]
     return margin_table(found, keys, margins, "identity", conf_level, interval)
 

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxord.data.names import as_list
 from jaxord.data.values import distinct
 from jaxord.errors import DataError, warn
+from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.inference.averaging import Scenario, with_values
 from jaxord.inference.contrasts import checked_steps, contrasts, variable_shape
@@ -168,6 +169,20 @@ def _at_centres(
     return table
 
 
+def _has_one_index(fit: Estimate) -> bool:
+    """Whether every level's effect is one slope, times the gap between two densities."""
+    by_level = any(one.column and one.level is not None for one in fit.model.layout.parameters)
+    return fit.model.family.ordered and not by_level
+
+
+def _as_multiple_of_clearest(fit: Estimate, effect: Margin) -> Margin:
+    """That gap is uncertain at a middle level. The clearest level stands for the slope."""
+    errors = std_errors(fit.covariance, effect.jacobian)
+    with np.errstate(all="ignore"):
+        clearest = int(np.argmax(np.nan_to_num(np.abs(effect.values[0] / errors))))
+    return effect.as_multiple(effect.values[0, clearest], effect.jacobian[clearest])
+
+
 def effects(
     fit: Fitted,
     variables: Names = None,
@@ -238,5 +253,7 @@ def effects(
         for name in dict.fromkeys(one.term for one in wanted if one.after.room)
     ]
     margins = [margin for row in table for margin in row]
+    if not ratio and not difference and _has_one_index(found):
+        margins = [_as_multiple_of_clearest(found, margin) for margin in margins]
     scale = "log" if ratio else "identity"
     return margin_table(found, keys, margins, scale, conf_level, interval, notes)

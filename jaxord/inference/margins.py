@@ -72,6 +72,17 @@ class Margin:
         at_edge = self.at_edge | other.at_edge
         return Margin(values, jacobian, at_edge, (), deviations if mine and theirs else None)
 
+    def as_multiple(self, factor: float, gradient: np.ndarray) -> "Margin":
+        """The same, known to be `factor` times something else that is estimated too.
+
+        A product's standard error grows with it (MacKinnon, Lockwood and Williams 2004).
+        """
+        if not np.isfinite(factor) or factor == 0:
+            return self
+        rest = self.jacobian - np.outer(self.values[0] / factor, gradient)
+        growth = np.broadcast_to(gradient / factor, rest.shape)
+        return replace(self, terms=(*self.terms, (2 * rest, growth)))
+
     def cumulative(self, fit: Estimate) -> "Margin":
         own = self.deviations
         deviations = own and (lambda: own().cumsum(1)[:, :-1])
@@ -114,6 +125,11 @@ def grid(found: Estimate, at: Mapping[str, Any] | None) -> list[dict[str, Any]]:
             isinstance(value, int | float | np.number) and np.isfinite(value) for value in values
         ):
             raise DataError(f"at gives {listed(values)} for {name!r}, which takes finite numbers.")
+        if variable.levels is None and (
+            unanswered := set(values)
+            & set(map(variable.codebook.code_of, variable.codebook.non_answers))
+        ):
+            raise DataError(f"at gives {listed(unanswered)} for {name!r}, which is a non-answer.")
         if not values:
             raise DataError(f"at gives no value for {name!r}.")
         choices[name] = values

@@ -1,4 +1,4 @@
-# The R files that the tests read: `Rscript write.R` in this folder, with haven and tibble.
+# The R files that the tests read: `Rscript write.R` in this folder, with bit64, haven and tibble.
 health <- c("Poor", "Fair", "Très bon", "Don't know")
 survey <- tibble::tibble(
   id = 1:4,
@@ -13,4 +13,7 @@ survey <- tibble::tibble(
 )
 saveRDS(survey, "survey.rds")
 cars <- data.frame(weight = c(2.5, 3), row.names = c("Mazda", "Volvo"))
+cars$serial <- bit64::as.integer64(c("3000000001", NA))
+cars$centred <- scale(cars$weight, scale = FALSE)
+cars$doors <- haven::labelled(c("t", "f"), c(two = "t", four = "f"))
 save(survey, cars, health, file = "two.rda")

@@ -31,13 +31,13 @@ _NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
+def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     """The mark that some number in the file must be using, if they agree."""
     marked = pa.array(list({cell for cell in cells if "." in cell or "," in cell}), pa.string())
     point, comma = (pc.match_substring_regex(marked, pattern) for pattern in _NUMBER.values())
     only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
     marks = [mark for mark, fits in only.items() if fits.true_count]
-    return marks[0] if len(marks) == 1 else None
+    return marks[0] if len(marks) == 1 or (marks and delimiter == ",") else None
 
 
 def typed(name: str, cells: Any, mark: str | None, delimiter: str) -> Any:
@@ -84,7 +84,8 @@ def _spelt_numbers(name: str, given: Any, mark: str | None, delimiter: str) -> A
         for one, pattern in _NUMBER.items()
         if pc.all(pc.match_substring_regex(values, pattern), min_count=0).as_py()
     ]
-    if not marks:
+    # Beside decimal points, "1,2" in a file of commas is a list of answers.
+    if not marks or (marks == [","] and mark == "." and delimiter == ","):
         return None
     if len(marks) == 2 and len(either := values.filter(pc.match_substring_regex(values, "[.,]"))):
         if mark is None and (delimiter == ";" or pc.match_substring(either, ",").true_count):

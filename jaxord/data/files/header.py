@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from jaxord.data.files.options import Reading
@@ -15,6 +17,7 @@ _QUALTRICS = {("startdate", "start date"), ("responseid", "response id"), ("v1",
 _WHOLE_QUESTION = ("response", "open-ended response")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
+_SUMMARY = re.compile(rf"{_TOTAL.pattern}|\s*(sum|mean|average|median|sd):?\s*", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -62,9 +65,19 @@ def holds_number(row: Row) -> bool:
     return any(_NUMBER.fullmatch(cell) for cell in row)
 
 
-def is_total(cell: object) -> bool:
-    """A last row that alone is headed "Total" sums the others, and is no observation."""
-    return isinstance(cell, str) and bool(_TOTAL.fullmatch(cell))
+def summary_rows(first_cells: Callable[[], Sequence[object]], last: Sequence[object]) -> int:
+    """How many of the `last` rows, by their first cells, are a total and perhaps a mean.
+
+    They are observations if any other row begins as they do.
+    """
+    count = sum(1 for _ in takewhile(partial(_is, _SUMMARY), reversed(last)))
+    if not any(_is(_TOTAL, cell) for cell in last[len(last) - count :]):
+        return 0
+    return count if sum(_is(_SUMMARY, cell) for cell in first_cells()) == count else 0
+
+
+def _is(pattern: re.Pattern[str], cell: object) -> bool:
+    return isinstance(cell, str) and bool(pattern.fullmatch(cell))
 
 
 def _likeliest(rows: Sequence[Row]) -> int:
@@ -74,7 +87,9 @@ def _likeliest(rows: Sequence[Row]) -> int:
         if _is_qualtrics(corner) or _is_surveymonkey(corner):
             return k
     filled = [sum(map(bool, row)) for row in rows]
-    fullest = filled.index(max(filled))
+    # A remark beside one row of data does not make it the header.
+    enough = max(sorted(filled)[-2:][0], max(filled) // 2 + 1)
+    fullest = next(k for k, count in enumerate(filled) if count >= enough)
     for k in range(fullest, -1, -1):
         if filled[k] > max(filled) / 2 and not holds_number(rows[k]):
             # In a file of text alone, a row of data can be fuller than the header above it.

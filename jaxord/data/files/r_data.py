@@ -34,7 +34,8 @@ def read_r(path: Path, reading: Reading) -> pd.DataFrame:
     import rdata
 
     classes: dict[Any, Any] = dict.fromkeys(
-        ("factor", "ordered", "haven_labelled", "labelled", "Date", "POSIXct"), _Described
+        ("factor", "ordered", "haven_labelled", "labelled", "Date", "POSIXct", "integer64"),
+        _Described,
     )
     classes["data.frame"] = lambda columns, attributes: _Frame(columns, attributes["row.names"])
     parse = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
@@ -76,6 +77,10 @@ def _column(name: str, one: _Described, phrases: Phrases) -> tuple[pd.Series, Co
         codes = places[column.fillna(0).to_numpy(int)]
         column = pd.Series(pd.Categorical.from_codes(codes, categories, "ordered" in classes))
         return column, codebook_of_categories(categories, phrases)
+    if "integer64" in classes:  # whole numbers, stored in the bits of doubles
+        whole = np.ma.getdata(one.values).view(np.int64)
+        values = pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)
+        return pd.Series(values), NO_CODEBOOK
     if "Date" in classes or "POSIXct" in classes:
         seconds = column * (_DAY if "Date" in classes else 1)
         return pd.to_datetime(seconds, unit="s", errors="coerce"), NO_CODEBOOK
@@ -83,7 +88,8 @@ def _column(name: str, one: _Described, phrases: Phrases) -> tuple[pd.Series, Co
         column = column.mask(column.isin(_vector(name, attributes["na_values"])))
     if "na_range" in attributes:
         column = column.mask(column.between(*attributes["na_range"]))
-    if (labels := attributes.get("labels")) is None:
+    labels: Any = attributes.get("labels")
+    if not hasattr(labels, "coords"):  # the library does not give the labels of text
         return column, NO_CODEBOOK
     names = map(str, labels.coords[labels.dims[0]].values)
     return labelled_column(column, dict(zip(labels.values.tolist(), names, strict=True)), phrases)
@@ -91,6 +97,8 @@ def _column(name: str, one: _Described, phrases: Phrases) -> tuple[pd.Series, Co
 
 def _vector(name: str, values: Any) -> pd.Series:
     values = getattr(values, "values", values)  # one whose items have names
+    if getattr(values, "shape", ())[1:] == (1,):  # as `scale` returns
+        values = values[:, 0]
     if not isinstance(values, np.ndarray) or values.ndim != 1:
         raise DataError(f"The column {name!r} is a list or a matrix. Leave it out with columns=.")
     column = pd.Series(np.ma.getdata(values))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,13 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxord.data.files.header import MOST_TITLE_ROWS, Header, find_header, holds_number, is_total
+from jaxord.data.files.header import (
+    MOST_TITLE_ROWS,
+    Header,
+    find_header,
+    holds_number,
+    summary_rows,
+)
 from jaxord.data.files.options import Reading
 from jaxord.errors import DataError
 
@@ -21,6 +28,8 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 """Legacy code pages cannot be told apart in a file that is mostly numbers, so one is assumed."""
 _HEAD_ROWS, _HEAD_CHARACTERS, _TELLING_BYTES = 1000, 1 << 18, 1 << 16
 _RAGGED = "The file's rows do not all have the same number of fields"
+_FROM_R = re.compile(r'"[^"]*"( "[^"]*")+\n')
+"""The header that `write.table` gives by default."""
 _END = "end of the file"
 
 
@@ -42,7 +51,9 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
     header = find_header(head.rows, head.lines, reading)
     grid = _Grid(path, encoding, head.delimiter, head.width, head.lines[header.body] - 1)
     table = _body(grid, header)
-    mark = reading.decimal or decimal_mark(chain.from_iterable(head.rows[header.body :]))
+    mark = reading.decimal or decimal_mark(
+        chain.from_iterable(head.rows[header.body :]), head.delimiter
+    )
     columns = {
         name: typed(name, table[str(place)], mark, head.delimiter)
         for name, place in header.positions.items()
@@ -87,7 +98,8 @@ def _first_lines(file: IO[str], first: int) -> list[str]:
 def _best_head(lines: list[str], first: int) -> _Head:
     """By the delimiter that makes a table soonest, since a comma also splits decimals."""
     start = "".join(lines[: 2 * MOST_TITLE_ROWS])
-    heads = [_head(lines, sign, first) for sign in _DELIMITERS if sign in start]
+    signs = " " if _FROM_R.match(start) else _DELIMITERS
+    heads = [_head(lines, sign, first) for sign in signs if sign in start]
 
     def misfits(head: _Head) -> tuple[int, int]:
         return sum(len(row) != head.width for row in head.rows), -head.width
@@ -96,6 +108,11 @@ def _best_head(lines: list[str], first: int) -> _Head:
     head = min((one for one in heads if one.width > 1), key=misfits, default=None)
     head = head or _head(lines, ",", first)
     top = next((k for k, row in enumerate(head.rows) if len(row) == head.width), 0)
+    above = head.rows[top - 1] if top else []
+    if len(above) == head.width - 1 > 1 and not holds_number(above):
+        # R leaves out the name of its row names; other programs end only the data with a separator.
+        above.insert(0 if any(row[-1] for row in head.rows[top:]) else len(above), "")
+        top -= 1
     if top > MOST_TITLE_ROWS or (top and holds_number(head.rows[top])):
         raise _ragged(head.delimiter.join(head.rows[top]))
     odd = next((row for row in head.rows[top:] if len(row) != head.width), None)
@@ -196,9 +213,7 @@ def _body(grid: _Grid, header: Header) -> Any:
     if blank.any() and len(places) < grid.width:
         blank = np.concatenate([_blank_rows(one) for one in grid.batches(range(grid.width))])
     table = table.filter(~blank) if blank.any() else table
-    last = table[0][-1].as_py() if len(table) else None
-    has_total = is_total(last) and sum(map(is_total, table[0].to_pylist())) == 1
-    return table[:-1] if has_total else table
+    return table[: len(table) - summary_rows(table[0].to_pylist, table[0][-5:].to_pylist())]
 
 
 def _blank_rows(table: Any) -> np.ndarray:

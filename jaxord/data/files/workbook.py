@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.dtypes import EXACT_IN_FLOAT
-from jaxord.data.files.header import find_header, is_total
+from jaxord.data.files.header import find_header, summary_rows
 from jaxord.data.files.options import Reading
 from jaxord.data.names import listed, nearest
 from jaxord.data.values import MISSING_WORDS, native
@@ -26,8 +26,8 @@ def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
     reach = _HEAD_ROWS + (reading.header_row or 0)
     header = find_header([list(map(_text, row)) for row in rows[:reach]], numbers[:reach], reading)
     body = rows[header.body :]
-    if is_total(body[-1][header.first]) and sum(is_total(row[header.first]) for row in body) == 1:
-        body.pop()
+    firsts = [row[header.first] for row in body]
+    body = body[: len(body) - summary_rows(lambda: firsts, firsts[-5:])]
     columns = {
         name: _column(name, [row[place] for row in body], reading.decimal)
         for name, place in header.positions.items()

@@ -65,6 +65,12 @@ class Codebook:
         """With these non-answers taken as answers."""
         return replace(self, non_answers=tuple(v for v in self.non_answers if v not in labels))
 
+    def in_order_of(self, categories: list[Any]) -> "Codebook":
+        """With these labels in this order, in the places that they had between them."""
+        moved = iter(label for label in categories if label in self.labels)
+        labels = tuple(next(moved) if label in categories else label for label in self.labels)
+        return replace(self, codes=tuple(map(self.code_of, labels)), labels=labels)
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

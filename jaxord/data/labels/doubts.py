@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.coding import Coding
+from jaxord.data.formula import Expression
 from jaxord.data.labels.suspects import may_hold_suspects, suspect_codes
 from jaxord.data.names import listed
 from jaxord.data.source import Source
@@ -37,13 +38,14 @@ def refuse_suspect_codes(
     suspects = [code for code in suspects if not (codebook.all_real and code in codebook.codes)]
     if not np.isin(suspects, used_codes).any():
         return
+    rest = rows.index.difference(suspects)
+    suspects = [code if isinstance(code, int) else float(f"{code:.6g}") for code in suspects]
     shown = [
         f"{code} ({codebook.labels[codebook.codes.index(code)]})"
         if code in codebook.codes
         else code
         for code in suspects
     ]
-    rest = rows.index.difference(suspects)
     raise DataError(
         f"{name!r} runs from {rest.min():g} to {rest.max():g}, and also holds {listed(shown)}, "
         f"which may stand for a missing answer. To drop those rows, use jo.recode(data, "
@@ -62,15 +64,28 @@ def _codes(source: Source, name: str, values: list[Any]) -> np.ndarray:
 
 
 def refuse_suspect_predictors(source: Source, coding: Coding, counts: str | None) -> None:
-    """For those that enter as they are or through a transform. `I()` and `C()` take any value."""
+    """For all that are used as numbers. A factor makes a group of any value."""
     predictors = coding.predictors()
-    for factor in coding.factors:
-        code, name = factor.expression.code, factor.expression.variables[0]
-        as_number = re.fullmatch(r"_0|(?!I\()[\w.]+\(_0[,)].*", code) and not factor.context
-        if as_number and factor.levels is None and name in predictors:
+    numbers = [one for one in coding.factors if one.levels is None or not one.expression.is_groups]
+    names = {name for one in numbers for name in one.expression.variables}
+    seen_to = {name for one in numbers for name in vouched_for(one.expression, bool(one.context))}
+    for name in predictors:
+        if name in names - seen_to:
             variable = coding.variables[name]
             used = variable.levels or (variable.low, variable.high)
             to_keep = f"write I({name}) in place of {name}, or C({name}) for a factor"
             if variable.levels:
                 to_keep = "read the file with non_answers=False"
             refuse_suspect_codes(source, name, used, counts, to_keep)
+
+
+def vouched_for(expression: Expression, own_function: bool) -> list[str]:
+    """The columns whose codes it has seen to: by `I(x)`, by a choice, or in the user's code."""
+    chooses = own_function or re.search(
+        r"\b(where|clip|minimum|maximum|mask|replace)\(", expression.code
+    )
+    return [
+        name
+        for k, name in enumerate(expression.variables)
+        if chooses or f"I(_{k})" in expression.code
+    ]

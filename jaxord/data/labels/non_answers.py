@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook
-from jaxord.data.labels.suspects import is_sentinel
+from jaxord.data.labels.suspects import is_sentinel, suspect_codes
 from jaxord.data.labels.tags import tagged_nan
 from jaxord.data.values import native, spelling
 from jaxord.errors import DataError
@@ -21,6 +21,8 @@ PHRASES = (
     *("hard to say", "no opinion", "don't remember", "can't remember"),
     *("refused", "refusal", "refuse", "ref", "rf", "refused to answer", "declined"),
     *("declined to answer", "decline to answer", "prefer not to say", "prefer not to answer"),
+    *("prefer not to respond", "prefer not to disclose", "rather not say", "would rather not say"),
+    *("no reply", "web blank"),
     *("no answer", "not answered", "no response", "nonresponse", "non-response", "na", "n/a"),
     *("not applicable", "inapplicable", "does not apply", "inap", "iap", "nap"),
     *("not asked", "skipped", "skip", "legitimate skip", "valid skip", "skipped on web"),
@@ -82,13 +84,22 @@ def declare(labels: Mapping[Any, str], present: Collection[Any], phrases: Phrase
         for code, text in zip(codes, texts, strict=True)
         if phrases and is_non_answer(text, phrases)
     }
-    answers = ({*codes, *present} - spoken) if spoken else set()
+    answers = _real_answers({*codes, *present}, spoken) if spoken else set()
     unanswered = [
         name
         for code, name in zip(codes, names, strict=True)
         if code in spoken and _is_outside(code, answers)
     ]
     return Codebook(tuple(map(native, codes)), tuple(names), tuple(unanswered), phrases is None)
+
+
+def _real_answers(codes: set[Any], spoken: set[Any]) -> set[Any]:
+    """A stray 99 is no part of their run, or it would put "Don't know" in the middle."""
+    answers = codes - spoken
+    if any(isinstance(code, str) for code in codes):
+        return answers
+    strays = suspect_codes(np.array(sorted(answers), float), np.ones(len(answers)))
+    return answers - {code for code in strays if is_sentinel(code)}
 
 
 def _is_outside(code: Any, answers: Collection[Any]) -> bool:

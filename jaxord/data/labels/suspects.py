@@ -14,8 +14,8 @@ _RARE = 0.2
 
 def is_sentinel(value: Any) -> bool:
     """Whether it is 77, 88, 98, 999 or their like; the negative of one; or −1 to −9."""
-    if not float(value).is_integer():
-        return False
+    if not float(value).is_integer():  # perhaps rounded to single precision
+        return bool(re.fullmatch(r"-?99+\.9+", f"{value:.6g}"))
     return -9 <= value < 0 or bool(_SENTINEL.fullmatch(str(abs(int(value)))))
 
 
