@@ -140,6 +140,7 @@ def test_only_the_double_quote_quotes(tmp_path):
     frame = from_text(tmp_path, "\n".join([*lines, '3,"a, b\n\nc"']))
     assert len(frame) == 30_003
     assert frame.text.iloc[[0, -2, -1]].tolist() == ["'tis fine", "the parents'", "a, b\n\nc"]
+    assert len(from_text(tmp_path, f"a,b\n1,x\n2,{'x' * 200_000}\n").b[1]) == 200_000
     for body in (lines, lines[:3]):
         with pytest.raises(jo.DataError, match="never closed"):
             from_text(tmp_path, "\n".join([*body, '3,"open', "4,ok"]), columns=["id"])

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -123,7 +124,7 @@ def _best_head(lines: list[str], first: int) -> _Head:
 
 def _head(lines: list[str], delimiter: str, first: int) -> _Head:
     reader, rows, starts, line = csv.reader(lines, delimiter=delimiter), [], [], first
-    for row in islice(reader, _HEAD_ROWS):
+    for row in islice(_until_too_long(reader), _HEAD_ROWS):
         cells = [cell.strip() for cell in row]
         # The last row may have been cut short, with the lines.
         if any(cells) and not (lines[-1] == _END and reader.line_num == len(lines)):
@@ -132,6 +133,12 @@ def _head(lines: list[str], delimiter: str, first: int) -> _Head:
         line = first + reader.line_num
     widths = Counter(map(len, reversed(rows)))
     return _Head(delimiter, rows, starts, widths.most_common(1)[0][0] if rows else 0)
+
+
+def _until_too_long(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Python's reader has a limit on a cell's length, which pyarrow's has not."""
+    with suppress(csv.Error):
+        yield from rows
 
 
 def _ragged(row: str) -> DataError:
