@@ -11,3 +11,10 @@ def test_every_call_ends_in_an_answer_or_a_refusal(model):
     results = [sweep.faults(seed, [sweep.MODELS[model]], [4], 16) for seed in seeds]
     assert not [fault for found, _ in results for fault in found]
     assert sum(counts["answered"] for _, counts in results) > 100
+
+
+@pytest.mark.parametrize("seed", [1489, 1647])
+def test_ratios_to_a_probability_of_almost_zero(seed, monkeypatch):
+    functions = sweep.functions
+    monkeypatch.setattr(sweep, "functions", lambda *given: {"ratio": functions(*given)["ratio"]})
+    assert sweep.faults(seed) == ([], {"answered": 2})

@@ -56,7 +56,8 @@ class Dense(Batched):
         diagonal = np.abs(np.einsum("mii->mi", self.matrix))
         floor = 1e-20 * diagonal.max(1, keepdims=True, initial=1e-250)
         unit = 1 / np.sqrt(np.maximum(diagonal, floor))[:, :, None]
-        scaled = self.matrix * unit * unit.swapaxes(1, 2)
+        # Far out, the diagonal can vanish while the rest does not.
+        scaled = np.clip(self.matrix * unit * unit.swapaxes(1, 2), -1e100, 1e100)
         definite = _definite(scaled)
         solution, right = np.empty(right.shape), right * unit
         solution[definite] = np.linalg.solve(scaled[definite], right[definite])

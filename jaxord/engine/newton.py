@@ -117,7 +117,8 @@ class _Search:
 
 
 def _finite(found: Evaluation) -> np.ndarray:
-    return np.asarray(np.isfinite(found.value) & np.isfinite(found.gradient).all(1))
+    derivatives = np.hstack([found.gradient, found.information.curvatures()])
+    return np.asarray(np.isfinite(found.value) & np.isfinite(derivatives).all(1))
 
 
 def _length(step: np.ndarray, params: np.ndarray) -> np.ndarray:

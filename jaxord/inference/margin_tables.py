@@ -23,6 +23,7 @@ from jaxord.inference.results import noted
 SKEWED = "skewness-corrected"
 _MOST_SKEW = 0.08
 """How far a standard error may change, as a share of itself, when the estimate moves by it."""
+_LARGEST = 1e100
 _VALUES_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 24, 256
 _AT_EDGE = (
     "Some rows have no standard error or interval: they rest on a probability that is estimated "
@@ -71,6 +72,9 @@ def margin_table(
             at_edge & ~moving,
             [*notes, f"A row that is NaN {UNSETTLED}."],
         )
+    # A ratio to a probability that is all but zero has derivatives beyond floating point.
+    overflows = ~(np.abs(jacobian) < _LARGEST).all(1) & ~np.isnan(values[0])
+    jacobian[overflows], at_edge = 0, at_edge | overflows
     estimate, errors = values[0], std_errors(fit.covariance, jacobian)
     if interval != "wald" and fit.draws and fit.draws.ends is not None:
         errors = np.where((jacobian[:, fit.draws.unbounded] != 0).any(1), values[1:].std(0), errors)

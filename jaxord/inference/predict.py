@@ -25,7 +25,7 @@ UNSETTLED = "depends on how far an infinite estimate has gone, and so has no val
 
 
 def still_moving(here: np.ndarray, farther: np.ndarray) -> np.ndarray:
-    return np.asarray(np.abs(farther - here) > 1e-5 + 1e-4 * np.abs(here))
+    return np.asarray(~np.isclose(farther, here, 1e-4, 1e-5) & ~np.isnan(here) & ~np.isnan(farther))
 
 
 def check_prediction(found: Estimate, kind: str, conditional: bool) -> None:
