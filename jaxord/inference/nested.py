@@ -79,7 +79,12 @@ def lr_test(a: Fitted, b: Fitted) -> pd.DataFrame:
             raise found.refuse("lr_test", "a pooled fit has no likelihood. Use jo.wald_test.")
     require_same_rows([small, large], "lr_test")
     require_same_errors(small, large)
-    return test_table({"likelihood_ratio": nested_test(small, large)})
+    test = nested_test(small, large)
+    note = (
+        "There is no p-value: what is tested is infinite, or its variance cannot be estimated from "
+        "so few clusters or events."
+    )
+    return test_table({"likelihood_ratio": test}, [note] if np.isnan(test.p_value) else [])
 
 
 def compare(*fits: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
