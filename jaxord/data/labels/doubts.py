@@ -70,8 +70,9 @@ def refuse_suspect_predictors(source: Source, coding: Coding, counts: str | None
     names = {name for one in numbers for name in one.expression.variables}
     seen_to = {name for one in numbers for name in vouched_for(one.expression, bool(one.context))}
     for name in predictors:
-        if name in names - seen_to:
-            variable = coding.variables[name]
+        variable = coding.variables[name]
+        extreme = variable.levels or may_hold_suspects(variable.low, variable.high)
+        if extreme and name in names - seen_to:
             used = variable.levels or (variable.low, variable.high)
             to_keep = f"write I({name}) in place of {name}, or C({name}) for a factor"
             if variable.levels:
