@@ -59,7 +59,7 @@ def draw(rng, levels):
     )
     y = np.digitize(latent, np.quantile(latent, rng.dirichlet(np.ones(levels)).cumsum()[:-1]))
     if rng.random() < 0.3:
-        x[rng.integers(rows)] = rng.choice([999, -1e5, 1e11])
+        x[rng.integers(rows)] = rng.choice([1000, -1e5, 1e11])
     columns = {
         "y": y,
         "x": x,

@@ -173,7 +173,7 @@ def test_brant_gives_a_table_with_a_rare_level_and_an_outlier(seed):
         {"y": np.repeat([1, 2, 3, 4], [40, 40, 2, 38]), "x": rng.uniform(18, 80, 120)}
     )
     data.loc[rng.integers(120), "x"] = 999
-    tests = jo.brant(jo.ordinal("y ~ x", data))
+    tests = jo.brant(jo.ordinal("y ~ I(x)", data))
     assert tests.p_value.between(0, 1).all()
     assert np.isfinite(tests.probability_shift).all()
 

@@ -8,7 +8,7 @@ from tests import sweep
 @pytest.mark.parametrize("model", [0, 3, 5])
 def test_every_call_ends_in_an_answer_or_a_refusal(model):
     seeds = range(16 * model, 16 * model + 8)
-    results = [sweep.faults(seed, [sweep.MODELS[model]], [4], 16) for seed in seeds]
+    results = [sweep.faults(seed, [sweep.MODELS[model]], [4], 80) for seed in seeds]
     assert not [fault for found, _ in results for fault in found]
     assert sum(counts["answered"] for _, counts in results) > 100
 

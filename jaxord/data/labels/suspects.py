@@ -8,6 +8,7 @@ import numpy as np
 from jaxord.data.values import FEW_CODES, native
 
 _SENTINEL = re.compile(r"7{2,}|8{2,}|9+[789]|9{2,}[56]")
+_LONGEST = 999_999_999
 _RARE = 0.2
 """The largest share of the rows that a 7, an 8 and a 9 may have between them."""
 
@@ -16,6 +17,8 @@ def is_sentinel(value: Any) -> bool:
     """Whether it is 77, 88, 98, 999 or their like; the negative of one; or −1 to −9."""
     if not float(value).is_integer():  # perhaps rounded to single precision
         return bool(re.fullmatch(r"-?99+\.9+", f"{value:.6g}"))
+    if abs(value) > _LONGEST:
+        return False
     return -9 <= value < 0 or bool(_SENTINEL.fullmatch(str(abs(int(value)))))
 
 
