@@ -15,7 +15,7 @@ from jaxord.estimation.estimate import Estimate
 from jaxord.inference.bootstrap import replicate_weights
 from jaxord.inference.calibration.reference import NO_VARIANCE, Reference, reference_for
 from jaxord.inference.coefficients import beyond_percentiles, widened
-from jaxord.inference.margins import Margin
+from jaxord.inference.margins import LARGEST, Margin
 from jaxord.inference.percentiles import bootstrap_interval, replicates_of
 from jaxord.inference.predict import UNSETTLED, still_moving
 from jaxord.inference.results import noted
@@ -23,7 +23,6 @@ from jaxord.inference.results import noted
 SKEWED = "skewness-corrected"
 _MOST_SKEW = 0.08
 """How far a standard error may change, as a share of itself, when the estimate moves by it."""
-_LARGEST = 1e100
 _VALUES_AT_ONCE, _COLUMNS_AT_ONCE = 1 << 24, 256
 _AT_EDGE = (
     "Some rows have no standard error or interval: they rest on a probability that is estimated "
@@ -73,7 +72,7 @@ def margin_table(
             [*notes, f"A row that is NaN {UNSETTLED}."],
         )
     # A ratio to a probability that is all but zero has derivatives beyond floating point.
-    overflows = ~(np.abs(jacobian) < _LARGEST).all(1) & ~np.isnan(values[0])
+    overflows = ~(np.abs(jacobian) < LARGEST).all(1) & ~np.isnan(values[0])
     jacobian[overflows], at_edge = 0, at_edge | overflows
     estimate, errors = values[0], std_errors(fit.covariance, jacobian)
     if interval != "wald" and fit.draws and fit.draws.ends is not None:

@@ -19,6 +19,8 @@ from jaxord.inference.choice_averaging import CaseAverager
 from jaxord.inference.row_averaging import RowAverager
 
 MOST_CELLS = 20_000
+LARGEST = 1e100
+"""A derivative beyond this would overflow when it is squared and summed."""
 _NO_CHANCE = 1e-6
 _VALUES_KEPT = 1 << 25
 
@@ -66,7 +68,9 @@ class Margin:
         def deviations() -> np.ndarray:
             assert mine is not None
             assert theirs is not None
-            return np.asarray(a * mine() + b * theirs())
+            # A ratio to nothing has no derivative, and its row no standard error.
+            first, second = (np.where(np.abs(one) < LARGEST, one, 0) for one in (a, b))
+            return np.asarray(first * mine() + second * theirs())
 
         jacobian = a[:, None] * self.jacobian + b[:, None] * other.jacobian
         at_edge = self.at_edge | other.at_edge
