@@ -145,3 +145,28 @@ def test_a_family_that_cannot_be_traced_is_refused():
     family = jo.Family("branching", lambda y, eta: eta if y else -eta, {"eta": jo.Linear()})
     with pytest.raises(jo.DataError, match=r"jnp\.where"):
         jo.fit(family, "y ~ x", DATA)
+
+
+def test_the_log_of_nothing_over_nothing_has_no_sign(tmp_path):
+    counts = {"a": [30, 20, 25, 10], "b": [0, 0, 9, 7]}
+    rows = [(g, y, n) for g, own in counts.items() for y, n in enumerate(own)]
+    with pytest.warns(jo.FitWarning, match=r"Any value of '1: g\[T.b\]' then fits"):
+        fit = jo.multinomial("y ~ g", pd.DataFrame(rows, columns=["g", "y", "n"]), freq_weights="n")
+    fit.save(tmp_path / "fit.json")
+    for one in (fit, jo.load(tmp_path / "fit.json")):
+        np.testing.assert_array_equal(one.params.iloc[3:], [np.nan, np.inf, np.inf])
+    limits = fit.tidy(interval="profile").loc[3, ["conf_low", "conf_high"]]
+    assert limits.tolist() == [-np.inf, np.inf]
+    assert "any value fits" in str(jo.explain(fit))
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_brant_keeps_its_digits_beside_the_square_of_a_year(robust):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.integers(0, 6, 800)})
+    data["y"] = np.digitize(0.3 * data.x + rng.logistic(size=800), [-0.5, 0.5, 1.5, 2.5])
+    near, far = (
+        jo.brant(jo.ordinal("y ~ x + I(x**2)", data.assign(x=data.x + origin), robust=robust))
+        for origin in (0, 2000)
+    )
+    assert far.statistic["omnibus"] == pytest.approx(near.statistic["omnibus"], 1e-6)

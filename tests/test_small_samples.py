@@ -1,5 +1,7 @@
 """Single cases of corrected tests and intervals. Their rates are the calibration grid's."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -289,3 +291,24 @@ def test_a_large_variance_with_a_flat_likelihood_is_still_not_zero():
     fit = jo.ordinal("y ~ 1", pd.DataFrame({"y": y, "g": group}), random_intercept="g")
     assert fit.glance().sd_lr_p_value < 0.001
     assert fit.tidy().conf_low.iloc[-1] > 0
+
+
+def test_few_groups_do_not_blind_a_joint_test_to_what_varies_within_them():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=150), "g": np.arange(150) % 3})
+    data["y"] = np.digitize(data.x + rng.logistic(size=150), [-0.5, 0.5, 1.5])
+    with warnings.catch_warnings(action="ignore", category=jo.FitWarning):
+        fit = jo.ordinal("y ~ x + t", data.assign(t=data.g == 0), random_intercept="g")
+    alone = fit.tidy().p_value[0]
+    assert alone < fit.glance().lr_p_value < 100 * alone < 1e-3
+
+
+def test_separated_replicates_have_no_mean_slope():
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"x": rng.normal(size=30), "g": rng.choice(["a", "b"], 30, p=[0.8, 0.2])})
+    fit = jo.ordinal("y ~ x + g", data.assign(y=2.5 * data.x + rng.logistic(size=30) > 0))
+    with pytest.warns(jo.FitWarning, match="'x'.* is infinite"):
+        resampled = jo.bootstrap(fit, 500, seed=1)
+    slope = jo.effects(resampled, "x").iloc[-1]
+    assert slope.std_error < 1.5 * jo.effects(fit, "x").std_error.iloc[-1]
+    assert slope.conf_low > 0.01

@@ -129,7 +129,8 @@ class Pooling:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`params` are always finite; `diverging` is ±1 for those that are reported as ±infinity.
+    """`params` are always finite. `diverging` is ±1 for those that are reported as ±infinity, and
+    NaN for those that separation leaves without a value.
 
     `errors` names the kind of standard errors, and `df` their degrees of freedom, if they have any.
     A loaded or pooled estimate has no `optimum`, and keeps its fit statistics in `recorded`.

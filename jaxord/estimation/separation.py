@@ -17,7 +17,10 @@ _ONE = np.zeros(1, int)
 
 @dataclass(frozen=True)
 class Separation:
-    """`signs` is ±1 for each reported parameter that diverges. `inverse` covers the other ways."""
+    """`signs` is ±1 for each reported parameter that diverges, and NaN if it could be anything.
+
+    `inverse` is the covariance over the ways that stay finite.
+    """
 
     signs: np.ndarray
     inverse: np.ndarray
@@ -70,13 +73,40 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
     if back > solution.value[0] - 1e-4 or onward < solution.value[0] - 1e-4:
         raise _unidentified(labels)
     heading = layout.report @ travelled
+    signs = np.where(involved, np.where(heading < 0, -1.0, 1.0), 0)
+    signs[_undetermined(problem, solution, directions[:, flat], metric, involved)] = np.nan
+    names = np.array(layout.labels, object)
     note = (
-        f"Quasi-separation: the likelihood keeps rising as {labels} go to infinity, so they have "
-        f"no standard errors. The other estimates, and predictions for the fitted rows, stand. "
-        f"{_remedy(problem)}"
+        f"Quasi-separation: the likelihood keeps rising as {listed(names[np.abs(signs) == 1], 20)} "
+        "go to infinity, so they have no standard errors. "
     )
+    if np.isnan(signs).any():
+        note += f"Any value of {listed(names[np.isnan(signs)], 20)} then fits as well as another. "
+    note += f"The other estimates, and predictions for the fitted rows, stand. {_remedy(problem)}"
     inverse = (directions[:, ~flat] / ratios[~flat]) @ directions[:, ~flat].T
-    return Separation(np.where(involved, np.where(heading < 0, -1, 1), 0), inverse, note, heading)
+    return Separation(signs, inverse, note, heading)
+
+
+def _undetermined(
+    problem: Problem, solution: Solution, flat: np.ndarray, metric: np.ndarray, involved: np.ndarray
+) -> np.ndarray:
+    """The parameters that could stay at their start while the others run off, at no loss.
+
+    Such is the log of 0/0, which compares two levels that a group both lacks. If only one of
+    several must run off, the data do not say which, and all are left as infinite.
+    """
+    free, positions = solution.params[0], np.flatnonzero(involved)
+    if flat.shape[1] == 1:
+        return positions[:0]
+    travelled = flat.T @ metric @ (free - problem.cold_start())
+    loadings = (problem.model.layout.report @ flat)[positions]
+    loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
+    without = travelled - loadings * (loadings @ travelled)[:, None]
+    points = free + (3 * without - travelled) @ flat.T
+    with np.errstate(all="ignore"):
+        values = problem.objective()(points, np.zeros(len(points), int), 1).value
+    idle = np.abs(values - solution.value[0]) < 1e-4
+    return positions[:0] if idle.all() else positions[idle]
 
 
 def headings(

@@ -18,7 +18,7 @@ _FEW_DF = 30
 
 
 def reported(params: np.ndarray, diverging: np.ndarray) -> np.ndarray:
-    return np.where(diverging == 0, params, np.copysign(np.inf, diverging))
+    return np.where(diverging == 0, params, np.where(diverging == 0, 1, diverging) * np.inf)
 
 
 def tidy(

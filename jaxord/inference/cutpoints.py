@@ -23,6 +23,7 @@ from jaxord.estimation.covariance import Known, carried, inverse
 from jaxord.estimation.estimability import estimable
 from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.fitting import estimate
+from jaxord.estimation.layout import Layout
 from jaxord.estimation.model import MOST_PARAMETERS, Model
 from jaxord.estimation.parameters import cutpoint_names
 from jaxord.estimation.problem import Problem
@@ -35,7 +36,7 @@ from jaxord.inference.results import noted
 
 @dataclass(frozen=True)
 class Cutpoints:
-    """Arrays have a row per cutpoint; `naive` is each fit's own model-based covariance."""
+    """Arrays have a row per cutpoint. `naive` is the model-based covariance of `free`."""
 
     problem: Problem
     likelihood: RowLikelihood
@@ -47,6 +48,11 @@ class Cutpoints:
     def params(self) -> np.ndarray:
         return self.problem.model.layout.reported(self.free)
 
+    @property
+    def own_covariances(self) -> list[np.ndarray]:
+        """Each fit's model-based covariance of its reported parameters."""
+        return [carried(one, self.problem.model.layout.report) for one in self.naive]
+
     def naive_covariance(self) -> np.ndarray:
         """Brant's joint covariance of all the fits' parameters, cutpoint by cutpoint."""
         return np.asarray(joint_covariances(self.problem, self.free[None], self.naive[None])[0])
@@ -54,7 +60,9 @@ class Cutpoints:
     def correction(self) -> Correction:
         """Each fit's own, for each parameter and then each cutpoint."""
         size, parts = self.free.shape[1], []
-        for outcomes, free, naive in zip(self.likelihood.y, self.free, self.naive, strict=True):
+        for outcomes, free, naive in zip(
+            self.likelihood.y, self.free, self.own_covariances, strict=True
+        ):
             sample = self.problem.sample.recoded(outcomes.astype(np.int32), (0, 1))
             alone = Optimum(self.problem.with_model(self.problem.model, sample), free, Known(naive))
             parts.append(
@@ -68,22 +76,38 @@ class Cutpoints:
         assert problem.sampling is not None
         scores = self.likelihood.scores(self.free @ layout.basis.T + layout.fixed)
         meat = problem.sampling.variance(scores, problem.sample.weights, problem.total)
-        return carried(meat, block_diag(*(naive @ layout.expand.T for naive in self.naive)))
+        to_full, to_reported = (block_diag(*one) for one in _square_roots(layout, self.naive))
+        return carried(carried(meat, to_full.T), to_reported)
+
+
+def _square_roots(layout: Layout, naive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each fit's covariance as R R′, with R's rows on the full and on the reported parameters.
+
+    A sandwich formed as R (R′ meat R) R′ loses half as many digits to collinear columns.
+    """
+    values, vectors = np.linalg.eigh(naive)
+    roots = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+    identity = np.eye(layout.size)
+    return (layout.basis @ identity) @ roots, (layout.report @ identity) @ roots
 
 
 def joint_covariances(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np.ndarray:
-    """The joint covariance of each of several sets of fits, given as sets × cutpoints × …."""
+    """The reported parameters' joint covariance in each of several sets of fits.
+
+    `free` is sets × cutpoints × parameters, and `naive` holds each fit's covariance of those.
+    """
     layout, (sets, count, size) = binary.model.layout, free.shape
     full, each = layout.full(layout.reported(free)), 1 if sets == 1 else 16
     rows: Any = binary.likelihood
     pieces = rows.sum_each(
         _score_covariances, list(np.resize(full, (-(-sets // each), each, *full.shape[1:])))
     )[:sets]
-    effects = naive @ (layout.expand @ np.eye(size)).T
+    to_full, to_reported = _square_roots(layout, naive)
     k, m = np.triu_indices(count)
+    inner = to_full[:, k].mT @ pieces @ to_full[:, m]
     blocks = np.empty((sets, count, count, size, size))
-    blocks[:, k, m] = effects[:, k] @ pieces @ effects[:, m].swapaxes(2, 3)
-    blocks[:, m, k] = blocks[:, k, m].swapaxes(2, 3)
+    blocks[:, k, m] = to_reported[:, k] @ inner @ to_reported[:, m].mT
+    blocks[:, m, k] = blocks[:, k, m].mT
     return blocks.swapaxes(2, 3).reshape(sets, count * size, -1)
 
 
@@ -155,13 +179,8 @@ def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None =
     start = layout.free(_as_cutpoints(found, layout.labels)) if usable else cold
     solution = maximise(problem.objective(likelihood), np.stack([start, cold]))
     free = solution.params
-    diverging = np.zeros((count, len(layout.parameters)), int)
-    naive = np.array(
-        [
-            carried(inverse(solution.information.take(np.array([k]))), layout.report)
-            for k in range(count)
-        ]
-    )
+    diverging = np.zeros((count, len(layout.parameters)))
+    naive = np.array([inverse(solution.information.take(np.array([k]))) for k in range(count)])
     for k in np.flatnonzero(solution.status != Status.CONVERGED):
         alone = whole.with_model(
             problem.model, whole.sample.recoded(outcomes[k].astype(np.int32), (0, 1))
@@ -177,7 +196,7 @@ def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None =
             continue
         free[k] = one.rows(purpose).free
         diverging[k] = one.diverging
-        naive[k] = one.covariance.matrix
+        naive[k] = layout.free(layout.free(one.covariance.matrix).T)
     return Cutpoints(problem, likelihood, free, diverging, naive)
 
 
@@ -217,7 +236,7 @@ def cutpoint_fits(
     if "method" in table:
         table["method"] = table.method.fillna(WALD)
     table = table if adjusted else table[table.kind == "coefficient"].reset_index(drop=True)
-    separated = dict.fromkeys(table.level[np.isinf(table.estimate)])
+    separated = dict.fromkeys(table.level[~np.isfinite(table.estimate)])
     notes = [f"At {listed(separated, 20)} the data are separated, and some estimates infinite."]
     table = exponentiated(found, table) if exponentiate else table
     return noted(table, notes if separated else [])
@@ -225,7 +244,11 @@ def cutpoint_fits(
 
 def _table(found: Estimate, fits: Cutpoints, conf_level: float) -> pd.DataFrame:
     sampling, parameters = fits.problem.sampling, fits.problem.model.layout.parameters
-    variances = np.diag(fits.design_covariance()) if sampling else np.einsum("kii->ki", fits.naive)
+    variances = (
+        np.diag(fits.design_covariance())
+        if sampling
+        else np.einsum("kii->ki", fits.own_covariances)
+    )
     finite = fits.diverging == 0
     errors = np.sqrt(np.where(finite, np.maximum(variances.reshape(finite.shape), 0), np.nan))
     values = reported(fits.params, fits.diverging)

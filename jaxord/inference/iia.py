@@ -13,7 +13,7 @@ from jaxord.estimation.fitting import estimate
 from jaxord.estimation.problem import Problem
 from jaxord.inference.distributions import chi2_p
 from jaxord.inference.results import UNTESTED, Test, chi2_test, test_table
-from jaxord.inference.wald import wald
+from jaxord.inference.wald import is_definite, wald
 
 _PURPOSE = "iia_tests"
 TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
@@ -114,6 +114,8 @@ def _tests_without(
     hausman = Test(
         statistic, len(gap), float(chi2_p(statistic, len(gap))) if statistic >= 0 else np.nan
     )
+    if statistic >= 0 and not found.asymptotic and not is_definite(naive):
+        hausman = hausman._replace(p_value=generalized.p_value, method="generalized Hausman")
     return hausman, _small_hsiao(halves, omitted, shared) if halves else UNTESTED, generalized
 
 

@@ -76,7 +76,8 @@ def margin_table(
     jacobian[overflows], at_edge = 0, at_edge | overflows
     estimate, errors = values[0], std_errors(fit.covariance, jacobian)
     if interval != "wald" and fit.draws and fit.draws.ends is not None:
-        errors = np.where((jacobian[:, fit.draws.unbounded] != 0).any(1), values[1:].std(0), errors)
+        spread = pd.DataFrame(values[1:]).std(ddof=0).to_numpy()
+        errors = np.where((jacobian[:, fit.draws.unbounded] != 0).any(1), spread, errors)
     if margins[0].deviations is not None:
         errors = _with_predictors(fit, margins, errors)
         values[1:] += _resampled_predictors(fit, margins) if interval != "wald" else 0

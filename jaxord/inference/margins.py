@@ -13,7 +13,7 @@ from jaxord import progress
 from jaxord.data.names import as_list, listed, nearest
 from jaxord.data.values import distinct, position_of
 from jaxord.errors import DataError
-from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.estimate import Draws, Estimate
 from jaxord.inference.averaging import Averager, Scenario, Totals
 from jaxord.inference.choice_averaging import CaseAverager
 from jaxord.inference.row_averaging import RowAverager
@@ -204,6 +204,18 @@ def averagers(
                     yield int(k), start + rows, averager
 
 
+def _are_steps(fit: Estimate, draws: Draws, variable: str | None) -> np.ndarray:
+    """The replicates that `variable` separates. Their curve is a step, and has no mean slope."""
+    if draws.ends is None:
+        return np.zeros(len(draws.params), bool)
+    coding = fit.model.coding
+    own = [
+        p.column > 0 and variable in coding.variables_of(p.column)
+        for p in fit.model.layout.parameters
+    ]
+    return np.asarray((draws.ends[:, own] != 0).any(1))
+
+
 def average(
     found: Estimate,
     purpose: str,
@@ -252,6 +264,8 @@ def average(
             level = means[Scenario(scenario.at)]
             terms = ((mean.jacobian, level.terms[0][1]),)
             mean = replace(mean, at_edge=level.at_edge, terms=terms)
+            if draws and found.draws:
+                mean.values[1:][_are_steps(found, found.draws, scenario.variable)] = np.nan
         return replace(mean, deviations=partial(deviations, k, scenario) if sampled else None)
 
     means = [

@@ -18,9 +18,13 @@ from jaxord.inference.wald import rao_scott
 
 
 def ratio_test(
-    large: Estimate, loglik: float, rows: np.ndarray, large_loglik: float | None = None
+    large: Estimate,
+    loglik: float,
+    rows: np.ndarray,
+    large_loglik: float | None = None,
+    target: np.ndarray | float = 0.0,
 ) -> Test:
-    """The test of the constraints `rows`, under which the maximum is `loglik`.
+    """The test of the constraints `rows @ params = target`, under which the maximum is `loglik`.
 
     With a design, clusters or robust errors it has the Rao-Scott correction.
     """
@@ -28,7 +32,7 @@ def ratio_test(
         return UNTESTED
     statistic = max(2 * ((large.loglik if large_loglik is None else large_loglik) - loglik), 0)
     if not large.is_sampled:
-        return for_few_groups(chi2_test(statistic, len(rows)), large, rows)
+        return for_few_groups(chi2_test(statistic, len(rows)), large, rows, target)
     if rows[:, large.unbounded].any():
         return Test(np.nan, len(rows), np.nan)
     naive = large.naive or large.rows("The design-based likelihood ratio").naive
@@ -58,12 +62,10 @@ def edges_among(fit: Estimate, rows: np.ndarray) -> int:
 
 
 def nested_test(small: Estimate, large: Estimate) -> Test:
-    rows = constraints_within(small, large)
-    test = at_boundary(ratio_test(large, small.loglik, rows), edges_among(large, rows))
-    # Fixed scores are evenly spaced, as they are at the start, and all else is fixed at zero.
-    target, scores = np.zeros(len(large.params)), large.model.layout.where(kind="score")
-    target[scores] = np.linspace(0, 1, len(scores) + 2)[1:-1]
-    return calibrated(test, large, rows, null_fit(large, rows, rows @ target), ratio=True)
+    rows, target = constraints_within(small, large)
+    test = ratio_test(large, small.loglik, rows, target=target)
+    test = at_boundary(test, edges_among(large, rows))
+    return calibrated(test, large, rows, null_fit(large, rows, target), ratio=True)
 
 
 def lr_test(a: Fitted, b: Fitted) -> pd.DataFrame:

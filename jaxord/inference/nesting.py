@@ -7,10 +7,10 @@ import numpy as np
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.families.choice import ChoiceSpec
+from jaxord.inference.embedding import Constraints, embedded
 from jaxord.inference.wald import independent_constraints, selector
 
-_LOG_ODDS = ("multinomial", "adjacent_category", "stereotype")
-_GLIMPSE_ROWS, _NAME_CHECK_ROWS = 50_000, 1000
+_NAME_CHECK_ROWS = 1000
 
 
 def require_same_rows(fits: list[Estimate], purpose: str) -> None:
@@ -66,27 +66,30 @@ def _same_outcome(a: Estimate, b: Estimate) -> bool:
     return bool((relabelled[y] == other).all())
 
 
-def constraints_within(small: Estimate, large: Estimate) -> np.ndarray:
-    """Rows L such that fixing L @ params turns `large` into `small`."""
-    rows = None
-    grouped_alike = not (small.model.spec.points and large.model.spec.points) or _same_groups(
-        small, large
-    )
-    if (
-        small.model.layout.size < large.model.layout.size
-        and _same_offset(small, large)
-        and grouped_alike
-    ):
-        rows = _by_label(small, large)
-        rows = _by_span(small, large) if rows is None else rows
-    if rows is None:
+def constraints_within(small: Estimate, large: Estimate) -> Constraints:
+    """The constraints that turn `large` into `small`."""
+    constraints = None
+    if small.model.layout.size < large.model.layout.size and _keeps_groups(small, large):
+        constraints = _by_label(small, large)
+        if constraints is None and not (small.model.spec.choice or large.model.spec.choice):
+            constraints = embedded(small, large)
+    if constraints is None:
         raise DataError(
             f"The models are not nested: {small.model.family.name}, {small.model.formula!r}, is "
             f"not a special case of {large.model.family.name}, {large.model.formula!r}. Use "
             "jo.compare for AIC and BIC, or jo.parallel_tests for a cumulative model against the "
             "multinomial."
         )
-    return rows
+    return constraints
+
+
+def _keeps_groups(small: Estimate, large: Estimate) -> bool:
+    """Whether the larger has the smaller's random intercept, if any, acting in the same way."""
+    a, b = small.model.spec, large.model.spec
+    if not a.points:
+        return True
+    same_kind = (a.name, a.link, a.against) == (b.name, b.link, b.against)
+    return bool(b.points) and same_kind and _same_groups(small, large)
 
 
 def _same_offset(small: Estimate, large: Estimate) -> bool:
@@ -110,16 +113,14 @@ def _same_columns(small: Estimate, large: Estimate) -> bool:
         for k, column in enumerate(small.model.coding.columns)
         if column.name in names and column.level is None
     ]
-    few = _columns(small, _NAME_CHECK_ROWS)[:, own]
-    many = _columns(large, _NAME_CHECK_ROWS)[
-        :, [names[small.model.coding.columns[k].name] for k in own]
-    ]
+    few = _columns(small)[:, own]
+    many = _columns(large)[:, [names[small.model.coding.columns[k].name] for k in own]]
     if few.shape != many.shape:
         return True
     return bool((np.ptp(few - many, axis=0) <= 1e-9 * np.ptp(few, axis=0)).all())
 
 
-def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
+def _by_label(small: Estimate, large: Estimate) -> Constraints | None:
     """The usual case, in which the larger model only has further parameters."""
     a = small.model.spec
     b = large.model.spec
@@ -147,11 +148,14 @@ def _by_label(small: Estimate, large: Estimate) -> np.ndarray | None:
             labels = {p.label for p in small.model.layout.parameters if p.kind != "sd"} | diagonal
     if small.model.levels != large.model.levels or not labels <= set(large.model.layout.labels):
         return None
-    if not _same_columns(small, large):
+    if not (_same_offset(small, large) and _same_columns(small, large)):
         return None
     extra = np.flatnonzero([label not in labels for label in large.model.layout.labels])
-    rows = selector(extra, len(large.params))
-    return independent_constraints(rows, large.model.layout)
+    rows = independent_constraints(selector(extra, len(large.params)), large.model.layout)
+    # Fixed scores are evenly spaced, as they are at the start, and all else is fixed at zero.
+    null, scores = np.zeros(len(large.params)), large.model.layout.where(kind="score")
+    null[scores] = np.linspace(0, 1, len(scores) + 2)[1:-1]
+    return Constraints(rows, rows @ null)
 
 
 def _extends(small: ChoiceSpec, large: ChoiceSpec) -> bool:
@@ -163,81 +167,9 @@ def _extends(small: ChoiceSpec, large: ChoiceSpec) -> bool:
     return before <= after and same_panels and small.nests in ((), large.nests)
 
 
-def _by_span(small: Estimate, large: Estimate) -> np.ndarray | None:
-    """Whether every way in which the smaller model's equations can vary is open to the larger's."""
-    a, b = small.model.spec, large.model.spec
-    same_kind = all(
-        getattr(a, key) == getattr(b, key) for key in ("name", "link", "against", "custom")
-    )
-    related = same_kind or (a.name in _LOG_ODDS and b.name in _LOG_ODDS)
-    if (
-        not related
-        or b.name in ("choice", "stereotype")
-        or small.model.levels != large.model.levels
-    ):
-        return None
-    small.require_few_levels("lr_test of models with different columns")
-    own, open_ = _equations(small), _equations(large)
-    if not own.keys() <= open_.keys():
-        return None
-    few, many = _columns(small), _columns(large)
-    triangle = np.linalg.qr(
-        np.hstack([few, many]), mode="r"
-    )  # the same inner products, in few rows
-    few, many = np.split(triangle, [few.shape[1]], axis=1)
-    unmoved = {
-        role: np.zeros((len(table), few.shape[1], small.model.layout.size))
-        for role, table in open_.items()
-    }
-    wanted, possible = _on_rows(few, unmoved | own), _on_rows(many, open_)
-    within = np.linalg.lstsq(possible, wanted, rcond=1e-12)[0]
-    missed = np.linalg.norm(possible @ within - wanted, axis=0)
-    if (missed > 1e-6 * np.linalg.norm(wanted, axis=0)).any():
-        return None
-    outside = np.linalg.svd(within)[0][:, within.shape[1] :]
-    return np.asarray(outside.T @ large.model.layout.free(np.eye(len(large.params))).T)
-
-
-def _on_rows(columns: np.ndarray, tables: dict[str, np.ndarray]) -> np.ndarray:
-    """How each free parameter (the last axis) moves every equation in every row."""
-    moved = np.concatenate([columns @ table for table in tables.values()])
-    return moved.reshape(-1, moved.shape[-1])
-
-
-def _columns(found: Estimate, most: int = _GLIMPSE_ROWS) -> np.ndarray:
-    sample = found.rows("lr_test of models with different columns").problem.sample
-    frame, coding = sample.glimpse(most)[0], found.model.coding
+def _columns(found: Estimate) -> np.ndarray:
+    sample = found.problem.sample
+    frame, coding = sample.glimpse(_NAME_CHECK_ROWS)[0], found.model.coding
     values = coding.values(frame)
     columns = [coding.column(values, k) for k in range(1, len(coding.columns))]
     return np.column_stack([np.ones(len(frame)), *columns])
-
-
-def _equations(found: Estimate) -> dict[str, np.ndarray]:
-    """For each role, the derivative of its equations: equations × columns × free parameters."""
-    layout, spec = found.model.layout, found.model.spec
-    basis = layout.basis @ np.eye(layout.size)
-    full = found.full
-    tables = {}
-    values = {}
-    for slot in layout.rows.slots:
-        size = min(slot.size, len(found.model.levels) - 1) if slot.indexed else slot.size
-        tables[slot.name] = np.zeros((size, len(found.model.coding.columns), layout.size))
-        values[slot.name] = np.zeros(tables[slot.name].shape[:2])
-        for column in layout.reads(slot.name):
-            at = layout.position(slot.name, column)[:size]
-            tables[slot.name][:, column], values[slot.name][:, column] = basis[at], full[at]
-    if spec.name == "multinomial":
-        every = np.insert(tables["eta"], spec.reference, 0, axis=0)
-        return {"location": every[1:] - every[0]}
-    if spec.name == "stereotype":
-        scores = np.append(found.params[layout.where(kind="score")], 1)
-        location = tables["alpha"] + scores[:, None, None] * tables["eta"]
-        if "scores" in tables:
-            location[:-1] += tables["scores"][:, :1] * values["eta"][:, :, None]
-        return {"location": location}
-    if spec.custom is None:
-        location = tables.pop("eta") - tables.pop("cuts")
-        tables["location"] = (
-            np.cumsum(location, axis=0) if spec.name == "adjacent_category" else location
-        )
-    return tables

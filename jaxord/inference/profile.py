@@ -30,7 +30,7 @@ def profile_interval(found: Estimate, conf_level: float, wald: np.ndarray) -> np
     variances = optimum.naive.variances()[position]
     usual = (diverging == 0) & (variances > 0)
     first = np.where(usual, goal * np.sqrt(np.abs(variances)), np.maximum(np.abs(centre), 1e-3))
-    search = _RootSearch(np.where(diverging == side, np.inf, first), goal)
+    search = _RootSearch(np.where((diverging == side) | np.isnan(diverging), np.inf, first), goal)
     near = np.repeat(optimum.free[None], len(position), axis=0)
     for _ in range(_ROUNDS):
         if not (active := np.flatnonzero(search.open)).size:

@@ -30,16 +30,11 @@ class Runs:
     p_values: dict[str, np.ndarray]
 
 
-def _covariances(problem: Problem, solution: Solution) -> np.ndarray:
-    layout, good = problem.model.layout, solution.status == Status.CONVERGED
-    report = layout.report @ np.eye(layout.size)
-    identity = np.eye(layout.size)
+def _covariances(solution: Solution) -> np.ndarray:
+    """Of the free parameters."""
+    good, identity = solution.status == Status.CONVERGED, np.eye(solution.params.shape[1])
     information = np.where(good[:, None, None], solution.information.dense(), identity)
-    return np.asarray(
-        report
-        @ Dense(information).solve(np.broadcast_to(identity, information.shape))[0]
-        @ report.T
-    )
+    return Dense(information).solve(np.broadcast_to(identity, information.shape))[0]
 
 
 def _wald_p_values(params: np.ndarray, covariances: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -73,7 +68,8 @@ def run_study(
         problem, start, range(runs), lambda wave: (None, draw_outcomes(probabilities, seed, wave))
     ):
         at = slice(wave.start, wave.stop)
-        covariances = _covariances(problem, solution)
+        report = problem.model.layout.report @ np.eye(problem.model.layout.size)
+        covariances = report @ _covariances(solution) @ report.T
         params[at] = converged_params(problem, solution)
         errors[at] = np.sqrt(np.einsum("rii->ri", covariances))
         for term, rows in constraints.items():
@@ -102,7 +98,7 @@ def _brant_p_values(problem: Problem, y: np.ndarray) -> np.ndarray:
     params, naive = (
         np.concatenate(part).reshape(len(y), count, *part[0].shape[1:])
         for part in zip(
-            *((converged_params(binary, one), _covariances(binary, one)) for _, one, _ in solved),
+            *((converged_params(binary, one), _covariances(one)) for _, one, _ in solved),
             strict=True,
         )
     )

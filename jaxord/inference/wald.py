@@ -157,9 +157,30 @@ def wald(
         return test
     independent = naive()
     other = rao_scott(quadratic(gap, independent), covariance, independent, df, correction, True)
+    if correction.parts:
+        other = other._replace(
+            p_value=_p_value_in_parts(gap, covariance, independent, df, correction)
+        )
     return (
         other if np.isnan(statistic) else test._replace(p_value=other.p_value, method=other.method)
     )
+
+
+def _p_value_in_parts(
+    gap: np.ndarray,
+    covariance: np.ndarray,
+    naive: np.ndarray,
+    df: float | None,
+    correction: JointCorrection,
+) -> float:
+    """Lancaster's (1961) combination: each part's p-value is turned into a χ², and these add."""
+    total = 0.0
+    for part, own in correction.parts:
+        independent = carried(naive, part)
+        statistic = quadratic(part @ gap, independent)
+        test = rao_scott(statistic, carried(covariance, part), independent, df, own, True)
+        total += special.chdtri(len(part), test.p_value)
+    return float(chi2_p(total, len(gap)))
 
 
 def _holds(critical: float, count: int, correction: JointCorrection) -> bool:
@@ -177,6 +198,8 @@ def quadratic(gap: np.ndarray, covariance: np.ndarray) -> float:
     if not (np.isfinite(covariance).all() and (variances > 0).all()):
         return np.nan
     unit = 1 / np.sqrt(variances)
+    # eigh reads one triangle, whose rounding alone can swamp a small eigenvalue.
+    covariance = (covariance + covariance.T) / 2
     values, vectors = np.linalg.eigh(covariance * unit * unit[:, None])
     return float(((gap * unit) @ vectors) ** 2 @ (1 / values)) if values[0] > 1e-13 else np.nan
 

@@ -61,7 +61,7 @@ def equations(found: Estimate) -> Iterator[str]:
 
 
 def _signed(value: float, term: str) -> str:
-    text = f"{'−' if value < 0 else '+'} {abs(value):.4g}"
+    text = f"{'−' if value < 0 else '+'} {abs(value):.4g}".replace("nan", "?")
     return text if term == "Intercept" else f"{text}·{term}"
 
 
@@ -77,7 +77,9 @@ def sentences(found: Estimate, conf_level: float = 0.95) -> Iterator[str]:
     ):
         if many and parameter.kind == "threshold":
             continue
-        if np.isinf(row.estimate):
+        if np.isnan(row.estimate):
+            yield f"{parameter.label} has no estimate: the data are separated, and any value fits."
+        elif np.isinf(row.estimate):
             yield (
                 f"{parameter.label} has no finite estimate: the data are separated in its "
                 "direction."

@@ -33,15 +33,22 @@ class ChoiceCell:
     def records(self, rng, fault):
         found = []
         with suppress(jo.DataError, jo.ConvergenceError):
-            for some in () if fault else self._records(rng):
+            for some in self._faulty(rng) if fault else self._records(rng):
                 found += some
         return found
 
-    def _records(self, rng):
+    def _faulty(self, rng):
+        """Two alternatives share their noise, which breaks IIA."""
+        if self.model == "conditional":
+            tests = jo.iia_tests(self._fit(rng, shared=True)[0], seed=1)
+            yield rejects("iia_tests", tests.xs("b", level="omitted").p_value, "power")
+
+    def _fit(self, rng, shared=False):
         case = np.arange(self.cases).repeat(3)
         data = pd.DataFrame(rng.normal(size=(len(case), 3)), columns=list(TRUTH))
         utility = (data @ pd.Series(TRUTH)).to_numpy().reshape(-1, 3)
-        best = (utility + rng.gumbel(size=utility.shape)).argmax(1)
+        noise = rng.gumbel(size=utility.shape)
+        best = (utility + (2 * noise[:, [0, 0, 2]] if shared else noise)).argmax(1)
         data = data.assign(case=case, person=case % self.people, option=list("abc") * self.cases)
         data["y"] = (best[:, None] == np.arange(3)).ravel()
         errors = {"cluster": "person"} if self.errors == "clusters" else {}
@@ -53,6 +60,11 @@ class ChoiceCell:
             **OPTIONS[self.model],
             **errors,
         )
+        return fit, data, utility
+
+    def _records(self, rng):
+        fit, data, utility = self._fit(rng)
+        errors = self.errors == "clusters"
         table = fit.tidy().set_axis(fit.params.index)
         truth = [TRUTH.get(row.Index, float(row.kind == "nest")) for row in table.itertuples()]
         yield misses("tidy", table, truth, table.index)
@@ -77,6 +89,7 @@ class ChoiceCell:
 
 CHOICE_CELLS = [
     ChoiceCell("conditional", 60, 60),
+    ChoiceCell("conditional", 600, 600),
     ChoiceCell("conditional", 600, 12, "clusters"),
     ChoiceCell("nested", 150, 150),
     ChoiceCell("mixed", 600, 60),

@@ -35,11 +35,16 @@ class FewGroups:
         return Correction(inflation, df, np.zeros(len(df)), np.zeros(len(df)))
 
     def joint(self, jacobian: np.ndarray) -> JointCorrection:
-        unit = inverse_root(carried(self.whole, jacobian)).T @ jacobian
-        inflation, df = self._of(np.trace(carried(self.between, unit)) / len(jacobian))
-        return JointCorrection(
-            float(inflation), float(df), float(df) / len(jacobian), method="Satterthwaite F"
-        )
+        """Comparisons within groups are kept apart from those between them."""
+        whitening = inverse_root(carried(self.whole, jacobian)).T
+        shares, ways = np.linalg.eigh(carried(self.between, whitening @ jacobian))
+        sides = [side for side in (shares < 0.5, shares >= 0.5) if side.any()]
+        parts = tuple((ways[:, side].T @ whitening, self._together(shares[side])) for side in sides)
+        return self._together(shares)._replace(parts=parts if len(parts) > 1 else ())
+
+    def _together(self, shares: np.ndarray) -> JointCorrection:
+        inflation, df = map(float, self._of(shares.mean()))
+        return JointCorrection(inflation, df, df / len(shares), method="Satterthwaite F")
 
     def independent(self) -> np.ndarray:
         return np.zeros(self.whole.shape)

@@ -32,7 +32,9 @@ def none_needed(count: int) -> Correction:
 class JointCorrection(NamedTuple):
     """The same for several at once: a Wishart's `df`, and `trace_df` for each term of its trace.
 
-    `floor` is the mean design effect if rows were independent.
+    `floor` is the mean design effect if rows were independent. Where the functions fall into
+    independent `parts` that are known very unequally well, each has its map from them and its own
+    correction.
     """
 
     inflation: float
@@ -40,6 +42,7 @@ class JointCorrection(NamedTuple):
     trace_df: float
     floor: float = 0.0
     method: str = "Rao-Scott F"
+    parts: tuple[tuple[np.ndarray, "JointCorrection"], ...] = ()
 
 
 class Corrector(Protocol):

@@ -64,7 +64,9 @@ def is_affordable(fit: Estimate, model: Model) -> bool:
     return 0 < rows * levels * size**2 < _MOST_WORK
 
 
-def for_few_groups(test: Test, fit: Estimate, rows: np.ndarray) -> Test:
+def for_few_groups(
+    test: Test, fit: Estimate, rows: np.ndarray, target: np.ndarray | float = 0.0
+) -> Test:
     """Where groups are too few for a χ², a likelihood ratio takes Wald's corrected p-value."""
     if (
         not fit.model.spec.points
@@ -73,7 +75,7 @@ def for_few_groups(test: Test, fit: Estimate, rows: np.ndarray) -> Test:
         or not fit.corrector
     ):
         return test
-    corrected = linear_test(fit, rows, 0.0)
+    corrected = linear_test(fit, rows, target)
     if not corrected.method or rows[:, fit.model.standard_deviations()].any():
         return test
     return test._replace(p_value=corrected.p_value, method=corrected.method)
