@@ -17,6 +17,7 @@ from jaxord.inference.wald import is_definite, wald
 
 _PURPOSE = "iia_tests"
 TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
+_MOST_UNDERSTATED = 1.2
 CAUTION = (
     "These tests often disagree with each other, and IIA seldom matters for an ordered outcome. "
     "A negative Hausman-McFadden statistic has no p-value; the generalized test cannot go "
@@ -114,9 +115,14 @@ def _tests_without(
     hausman = Test(
         statistic, len(gap), float(chi2_p(statistic, len(gap))) if statistic >= 0 else np.nan
     )
-    if statistic >= 0 and not found.asymptotic and not is_definite(naive):
+    if statistic >= 0 and not found.asymptotic and not _holds_size(naive, covariance):
         hausman = hausman._replace(p_value=generalized.p_value, method="generalized Hausman")
     return hausman, _small_hsiao(halves, omitted, shared) if halves else UNTESTED, generalized
+
+
+def _holds_size(difference: np.ndarray, actual: np.ndarray) -> bool:
+    """A difference of covariances from two fits is noisy, and often too small in some direction."""
+    return is_definite(_MOST_UNDERSTATED * difference - actual)
 
 
 def _small_hsiao(halves: tuple[Problem, np.ndarray], omitted: int, shared: np.ndarray) -> Test:
