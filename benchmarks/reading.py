@@ -41,6 +41,7 @@ def cases(folder):
     rng = np.random.default_rng(0)
     numbers = pd.DataFrame(rng.integers(1, 6, (200, 5000)))
     yield "200 × 5,000 numbers", write(folder / "a.csv", numbers), []
+    yield "three of its columns", folder / "a.csv", ["v3", "v17", "v4000"]
     words = pd.DataFrame(rng.choice(["Agree", "Neither", "Disagree"], (200, 5000)))
     yield "200 × 5,000 words", write(folder / "b.csv", words), []
     tall = pd.DataFrame(rng.normal(size=(100_000, 40)).round(5))

@@ -241,7 +241,7 @@ def test_r_files():
         assert data.attrs["labels"] == {"age": "Age in years"}
         assert list(jo.frequencies(data, "health").level) == ["Poor", "Très bon"]
     cars = jo.read(FILES / "two.rda", sheet="cars")
-    assert cars.iloc[0].tolist() == ["Mazda", 2.5, 3_000_000_001, -0.25, "t"]
+    assert cars.iloc[0].tolist() == ["Mazda", 2.5, 3_000_000_001, -0.25, "two"]
     assert pd.isna(cars.serial[1])
     with pytest.raises(jo.DataError, match=r"'survey', 'cars'\. Name one"):
         jo.read(FILES / "two.rda")

@@ -170,3 +170,29 @@ def test_traps_in_real_files():
     for name, outcome in [("nhanes2.dta", "hlthstat"), ("HUQ_J.XPT", "HUQ010")]:
         with pytest.raises(jo.DataError, match="may stand for a missing answer"):
             jo.ordinal(f"{outcome} ~ 1", jo.read(datasets.file(name)))
+
+
+def test_bytes_that_cannot_be_decoded_never_merge_labels(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes("y,x\ntrès,1\ntrés,2\n".encode("cp1252"))
+    with pytest.raises(jo.DataError, match="'y' holds bytes that are not utf-8"):
+        jo.read(path, encoding="utf-8")
+    assert jo.read(path, ["x"], encoding="utf-8").x.tolist() == [1, 2]
+    path.write_text("y,x\ntr\ufffds,1\n", "utf-8")
+    assert jo.read(path, encoding="utf-8").y.tolist() == ["tr\ufffds"]
+
+
+def test_ticked_codes_are_not_decimals(tmp_path):
+    (path := tmp_path / "a.csv").write_text("q;x\n1,2;0.5\n3;1.234\n2,3;2\n1;3\n")
+    assert jo.read(path).to_dict("list") == {"q": ["1,2", "3", "2,3", "1"], "x": [0.5, 1.234, 2, 3]}
+    path.write_text("q;x\n1,5;1\n3;1\n2,5;2\n5;3\n")
+    assert jo.read(path).q.tolist() == [1.5, 3, 2.5, 5]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize(("age", "rows"), [(64, 4), (190, 3), (None, 3)])
+def test_total_as_the_last_respondents_answer(tmp_path, name, age, rows):
+    knees = pd.DataFrame(
+        {"knee": ["Partial", "Intact", "Partial", "Total"], "age": [70, 55, 65, age]}
+    )
+    (knees.to_csv if name == "a.csv" else knees.to_excel)(tmp_path / name, index=False)
+    assert len(jo.read(tmp_path / name)) == len(jo.read(tmp_path / name, ["knee"])) == rows

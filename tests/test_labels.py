@@ -358,3 +358,36 @@ def test_the_command_line(tmp_path, capsys):
     assert f"{len(set(clusters))} clusters" in printed
     app(["fit", str(path), "y ~ 1", "--non-answers", "none"], standalone_mode=False)
     assert "Refused (12) < Low" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda y: y.cat.remove_categories("Refused"),
+        lambda y: y.cat.remove_unused_categories(),
+        lambda y: y.cat.add_categories("Highest"),
+        lambda y: y.cat.reorder_categories(["Low", "Mid", "High", "Don't know", "Refused"]),
+        lambda y: y.cat.set_categories(["Low", "Mid", "High", "Don't know"]),
+        lambda y: y.cat.rename_categories({"Don't know": "Weiß nicht"}),
+        lambda y: y.map(str.upper),
+        lambda y: pd.concat([y[:99], y[99:]]).cat.remove_categories("Refused"),
+        lambda y: y.cat.as_unordered().cat.as_ordered().cat.remove_categories("Refused"),
+    ],
+)
+def test_the_declaration_survives_a_merge_and_then_new_categories(data, change):
+    merged = data.merge(pd.DataFrame({"id": ROW, "other": 1}))
+    fit = jo.ordinal("y ~ age", merged.assign(y=change(merged.y)))
+    assert_allclose(fit.params, jo.ordinal("y ~ age", CLEAN).params)
+
+
+def test_dont_know_before_a_last_other_is_no_middle_answer(tmp_path):
+    labels = {"y": {1: "Low", 2: "Mid", 3: "High", 4: "Don't know", 5: "Other"}}
+    data = jo.read(saved(tmp_path, labels, CODES.assign(y=CODES.y.replace({9: 4, -9: 5}))))
+    assert jo.multinomial("y ~ 1", data).levels == ["Low", "Mid", "High", "Other"]
+
+
+def test_a_number_keeps_its_non_answers_when_it_is_grouped(data):
+    ages = {"young": range(50), "old": range(50, 120)}
+    grouped = jo.recode(data, values={"age": ages})
+    assert (grouped.age == "DK").sum() == (CODES.age == 999).sum()
+    assert jo.ordinal("age ~ 1", grouped).nobs == CLEAN.age.count()

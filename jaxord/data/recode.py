@@ -12,7 +12,7 @@ from jaxord.data.comparisons import matching
 from jaxord.data.dtypes import is_numeric
 from jaxord.data.labels.codebook import Codebook, carried_codebook, with_codebooks
 from jaxord.data.labels.doubts import refuse_suspect_codes
-from jaxord.data.labels.tags import restored
+from jaxord.data.labels.tags import restored, tagged_rows
 from jaxord.data.names import as_list, listed, nearest
 from jaxord.data.source import Source
 from jaxord.data.values import as_numbers, distinct, locate, native
@@ -126,9 +126,15 @@ def _merged(source: Source, name: str, groups: Mapping[Any, Any]) -> Change:
             if level_of.setdefault(old, level) != level:
                 raise DataError(f"The value {old!r} of {name!r} is given to two levels.")
     column = restored(source.frame([name])[name], level_of)
-    positions, present = distinct(column)
-    # Non-answers that no level takes stay what they were, after the levels.
     old_codebook, levels = carried_codebook(column.dtype), list(groups)
+    tagged = list(tagged_rows(column))
+    if tagged:
+        codes, labels, _ = zip(*tagged, strict=True)
+        old_codebook = Codebook(codes, labels, labels)
+    positions, present = distinct(column)
+    for _, label, rows in tagged:
+        positions, present = np.where(rows, len(present), positions), [*present, label]
+    # Non-answers that no level takes stay what they were, after the levels.
     unanswered = [v for v in old_codebook.non_answers if v in present and v not in level_of]
     kept = [v for v in unanswered if v not in levels and isinstance(levels[0], str)]
     level_of |= dict.fromkeys(unanswered, -1) | {v: len(levels) + k for k, v in enumerate(kept)}
@@ -139,8 +145,8 @@ def _merged(source: Source, name: str, groups: Mapping[Any, Any]) -> Change:
             f"{name!r} holds {listed(left)}, which no new level takes.{nearest(left[0], level_of)} "
             "Give each a level, or list it under missing=."
         )
-    codes = np.r_[np.array(list(level_of.values()))[place], -1][positions]
-    merged = pd.Categorical.from_codes(codes, [*levels, *kept], ordered=True)
+    places = np.r_[np.array(list(level_of.values()))[place], -1][positions]
+    merged = pd.Categorical.from_codes(places, [*levels, *kept], ordered=True)
     codebook = Codebook(tuple(map(old_codebook.code_of, kept)), tuple(kept), tuple(kept))
     return pd.Series(merged, column.index), codebook
 

@@ -1,8 +1,9 @@
 """Give a column of text cells its type, reading numbers as the file spells them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,22 +29,47 @@ def _number(mark: str, groups: str) -> str:
 
 
 _NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+_CODES = re.compile(r"[1-9][0-9]?(,[1-9][0-9]?)*")
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
 
 
-def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
+def decimal_mark(rows: Sequence[Sequence[str]], delimiter: str) -> str | None:
     """The mark that some number in the file must be using, if they agree."""
-    marked = pa.array(list({cell for cell in cells if "." in cell or "," in cell}), pa.string())
+    cells = set(chain.from_iterable(rows))
+    if any("," in cell for cell in cells):
+        columns = map(set, zip(*rows, strict=True))
+        cells = set().union(*(column for column in columns if not _lists_codes(column)))
+    marked = pa.array([cell for cell in cells if "." in cell or "," in cell], pa.string())
     point, comma = (pc.match_substring_regex(marked, pattern) for pattern in _NUMBER.values())
     only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
     marks = [mark for mark, fits in only.items() if fits.true_count]
     return marks[0] if len(marks) == 1 or (marks and delimiter == ",") else None
 
 
-def typed(name: str, cells: Any, mark: str | None, delimiter: str) -> Any:
+def _lists_codes(cells: Collection[str]) -> bool:
+    """Whether these are answers to "tick all that apply", such as 2 and 1,3, and not decimals.
+
+    Ticked codes always rise, in several pairs with different ends, and are also given alone.
+    """
+    given = [cell for cell in cells if cell and cell.lower() not in MISSING_WORDS]
+    if not all(map(_CODES.fullmatch, given)):
+        return False
+    lists = [list(map(int, cell.split(","))) for cell in given if "," in cell]
+    alone = [int(cell) for cell in given if "," not in cell]
+    if any(len(codes) > 2 for codes in lists):
+        return True
+    ends = {last for _, last in lists}
+    rising = all(first < last for first, last in lists)
+    return rising and min(len(ends), len(set(alone))) > 1 and max(ends) <= max(alone) + 1
+
+
+def typed(name: str, cells: Any, mark: str | None, delimiter: str, may_list: bool = False) -> Any:
     """Numbers, true and false, or text, from Arrow strings. `mark` is the file's, if known."""
     # One word near the top spares a column of text the tests of every cell.
     is_text = any(_is_word(cell.strip()) for cell in cells[:5].to_pylist() if cell)
+    if may_list and not is_text and (mark != "." or delimiter != ","):
+        has_comma = pc.any(pc.match_substring(cells, ",")).as_py()
+        is_text = has_comma and _lists_codes(pc.unique(pc.utf8_trim_whitespace(cells)).to_pylist())
     if not is_text and (numbers := _plain_numbers(cells, mark, delimiter)) is not None:
         return numbers
     cells = pc.utf8_trim_whitespace(cells)

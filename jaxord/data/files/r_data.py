@@ -38,10 +38,13 @@ def read_r(path: Path, reading: Reading) -> pd.DataFrame:
         _Described,
     )
     classes["data.frame"] = lambda columns, attributes: _Frame(columns, attributes["row.names"])
-    parse = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about classes, such as a tibble's, that change no value
-        held = parse(path, constructor_dict=classes, default_encoding=reading.encoding or "utf-8")
+        parsed = rdata.parser.parse_file(path)
+        _keep_names_of_labels(parsed.object)
+        held = rdata.conversion.convert(
+            parsed, constructor_dict=classes, default_encoding=reading.encoding or "utf-8"
+        )
     chosen = _chosen(held if path.suffix.lower() != ".rds" else {path.stem: held}, reading.sheet)
     stored = {str(name): column for name, column in chosen.columns.items()}
     if np.asarray(chosen.row_names).dtype.kind in "UO":
@@ -53,6 +56,22 @@ def read_r(path: Path, reading: Reading) -> pd.DataFrame:
         if "label" in one.attributes:
             labels[name] = str(one.attributes["label"][0])
     return with_codebooks(pd.DataFrame(columns), codebooks, {"labels": labels})
+
+
+def _keep_names_of_labels(root: Any) -> None:
+    """The library drops a text vector's names but keeps a list's, so text labels become lists."""
+    from rdata.parser import RObjectType
+
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if node.info.type == RObjectType.LIST and node.tag:
+            tag, value = node.tag.referenced_object or node.tag, node.value[0]
+            if tag.value.value == b"labels" and value.info.type == RObjectType.STR:
+                value.info.type = RObjectType.VEC
+        if node.info.type in (RObjectType.LIST, RObjectType.VEC):
+            waiting += node.value
+        waiting += filter(None, [node.attributes])
 
 
 def _chosen(objects: Mapping[str, Any], wanted: str | None) -> _Frame:
@@ -89,7 +108,11 @@ def _column(name: str, one: _Described, phrases: Phrases) -> tuple[pd.Series, Co
     if "na_range" in attributes:
         column = column.mask(column.between(*attributes["na_range"]))
     labels: Any = attributes.get("labels")
-    if not hasattr(labels, "coords"):  # the library does not give the labels of text
+    if isinstance(labels, Mapping):
+        return labelled_column(
+            column, {str(code): str(name) for name, code in labels.items()}, phrases
+        )
+    if not hasattr(labels, "coords"):
         return column, NO_CODEBOOK
     names = map(str, labels.coords[labels.dims[0]].values)
     return labelled_column(column, dict(zip(labels.values.tolist(), names, strict=True)), phrases)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -31,7 +31,7 @@ _HEAD_ROWS, _HEAD_CHARACTERS, _TELLING_BYTES = 1000, 1 << 18, 1 << 16
 _RAGGED = "The file's rows do not all have the same number of fields"
 _FROM_R = re.compile(r'"[^"]*"( "[^"]*")+\n')
 """The header that `write.table` gives by default."""
-_END = "end of the file"
+_END, _UNDECODED = "end of the file", "\ufffd"
 
 
 class _Head(NamedTuple):
@@ -51,14 +51,14 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
         head = _best_head(_first_lines(file, reading.header_row or 1), reading.header_row or 1)
     header = find_header(head.rows, head.lines, reading)
     grid = _Grid(path, encoding, head.delimiter, head.width, head.lines[header.body] - 1)
-    table = _body(grid, header)
-    mark = reading.decimal or decimal_mark(
-        chain.from_iterable(head.rows[header.body :]), head.delimiter
-    )
-    columns = {
-        name: typed(name, table[str(place)], mark, head.delimiter)
-        for name, place in header.positions.items()
-    }
+    mark = reading.decimal or decimal_mark(head.rows[header.body :], head.delimiter)
+    table = _body(grid, header, mark)
+    columns = {}
+    for name, place in header.positions.items():
+        cells = table[str(place)]
+        columns[name] = typed(name, cells, mark, head.delimiter, reading.decimal is None)
+        if _UNDECODED in name or (columns[name].dtype == "str" and _holds_undecoded(cells)):
+            _refuse_undecodable(path, encoding, name)
     frame = pd.DataFrame(columns, pd.RangeIndex(len(table)))
     frame.attrs = {"labels": header.labels} if header.labels else {}
     return frame
@@ -84,6 +84,23 @@ def _encoding(path: Path) -> str:
 
 def _decoded(path: Path, encoding: str) -> IO[str]:
     return open(path, encoding=encoding, errors="replace")
+
+
+def _holds_undecoded(cells: Any) -> bool:
+    import pyarrow.compute as pc
+
+    return bool(pc.any(pc.match_substring(cells, _UNDECODED)).as_py())
+
+
+def _refuse_undecodable(path: Path, encoding: str, name: str) -> None:
+    """Replaced characters could merge two labels. A file may also hold that sign as such."""
+    try:
+        path.read_text(encoding)
+    except UnicodeError:
+        raise DataError(
+            f"The column {name!r} holds bytes that are not {encoding} text. Give the file's "
+            "encoding= (--encoding), or leave the column out with columns=."
+        ) from None
 
 
 def _first_lines(file: IO[str], first: int) -> list[str]:
@@ -210,9 +227,11 @@ class _Grid:
             raise _ragged(odd[0]) if any(odd) else DataError("A quote in the file is never closed.")
 
 
-def _body(grid: _Grid, header: Header) -> Any:
+def _body(grid: _Grid, header: Header, mark: str | None) -> Any:
     """The chosen columns, without blank rows or a row of totals."""
     import pyarrow
+
+    from jaxord.data.files.cells import typed
 
     places = list(dict.fromkeys([header.first, *header.positions.values()]))
     table = pyarrow.Table.from_batches(grid.batches(places))
@@ -220,7 +239,14 @@ def _body(grid: _Grid, header: Header) -> Any:
     if blank.any() and len(places) < grid.width:
         blank = np.concatenate([_blank_rows(one) for one in grid.batches(range(grid.width))])
     table = table.filter(~blank) if blank.any() else table
-    return table[: len(table) - summary_rows(table[0].to_pylist, table[0][-5:].to_pylist())]
+
+    def others() -> Iterator[Any]:
+        whole = pyarrow.Table.from_batches(grid.batches(range(header.first + 1, grid.width)))
+        whole = whole.filter(~blank)
+        return (typed("", cells, mark or ".", grid.delimiter) for cells in whole.columns)
+
+    last = table[0][-5:].to_pylist()
+    return table[: len(table) - summary_rows(table[0].to_pylist, last, others)]
 
 
 def _blank_rows(table: Any) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Excel and OpenDocument workbooks, whose cells already have types."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,12 @@ def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
     header = find_header([list(map(_text, row)) for row in rows[:reach]], numbers[:reach], reading)
     body = rows[header.body :]
     firsts = [row[header.first] for row in body]
-    body = body[: len(body) - summary_rows(lambda: firsts, firsts[-5:])]
+
+    def others() -> Iterator[Any]:
+        cells = list(zip(*body, strict=True))[header.first + 1 :]
+        return (_column("", own, reading.decimal or ".") for own in cells)
+
+    body = body[: len(body) - summary_rows(lambda: firsts, firsts[-5:], others)]
     columns = {
         name: _column(name, [row[place] for row in body], reading.decimal)
         for name, place in header.positions.items()

@@ -67,9 +67,17 @@ class Codebook:
 
     def in_order_of(self, categories: list[Any]) -> "Codebook":
         """With these labels in this order, in the places that they had between them."""
-        moved = iter(label for label in categories if label in self.labels)
-        labels = tuple(next(moved) if label in categories else label for label in self.labels)
-        return replace(self, codes=tuple(map(self.code_of, labels)), labels=labels)
+        codes, chosen = dict(zip(self.labels, self.codes, strict=True)), set(categories)
+        moved = iter(label for label in categories if label in codes)
+        labels = tuple(next(moved) if label in chosen else label for label in codes)
+        return replace(self, codes=tuple(map(codes.get, labels)), labels=labels)
+
+    def renamed(self, names: Mapping[Any, Any]) -> "Codebook":
+        labels, non_answers = (
+            tuple(names.get(label, label) for label in own)
+            for own in (self.labels, self.non_answers)
+        )
+        return replace(self, labels=labels, non_answers=non_answers)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -97,12 +105,48 @@ def carried_codebook(dtype: Any) -> Codebook:
     return name if isinstance(name, Codebook) else NO_CODEBOOK
 
 
+class Labelled(pd.Categorical):
+    """A categorical that keeps its codebook when its categories are changed."""
+
+    def _carrying(self, changed: Any, codebook: Codebook) -> "Labelled":
+        categories = changed.categories.rename(None if codebook == NO_CODEBOOK else codebook)
+        return Labelled.from_codes(changed.codes, categories, changed.ordered)
+
+    def set_categories(self, new_categories: Any, ordered: Any = None, rename: bool = False) -> Any:
+        """pandas removes and reorders categories through this."""
+        changed = super().set_categories(new_categories, ordered, rename)
+        codebook, new = carried_codebook(self.dtype), list(changed.categories)
+        if rename:
+            codebook = codebook.renamed(dict(zip(self.categories, new, strict=False)))
+        return self._carrying(changed, codebook.in_order_of(new))
+
+    def add_categories(self, new_categories: Any) -> Any:
+        return self._carrying(super().add_categories(new_categories), carried_codebook(self.dtype))
+
+    def rename_categories(self, new_categories: Any) -> Any:
+        return self.set_categories(
+            super().rename_categories(new_categories).categories, rename=True
+        )
+
+    def map(self, mapper: Any, na_action: Any = None) -> Any:
+        """Labels that stay distinct are only renamed, and pandas keeps them in order."""
+        mapped = super().map(mapper, na_action)
+        is_renamed = isinstance(mapped, pd.Categorical)
+        return self.rename_categories(mapped.categories) if is_renamed else mapped
+
+    @classmethod
+    def _concat_same_type(cls, to_concat: Sequence[Any], axis: int = 0) -> Any:
+        first = to_concat[0]
+        joined = pd.Categorical._concat_same_type(to_concat, axis)
+        return first._carrying(joined, carried_codebook(first.dtype)) if axis == 0 else joined
+
+
 def with_codebook(column: pd.Series, codebook: Codebook) -> pd.Series:
     """A categorical column that carries `codebook`."""
     if codebook == carried_codebook(column.dtype):
         return column
     categories = column.cat.categories.rename(None if codebook == NO_CODEBOOK else codebook)
-    values = pd.Categorical.from_codes(column.array.codes, categories, column.cat.ordered)
+    values = Labelled.from_codes(column.array.codes, categories, column.cat.ordered)
     return pd.Series(values, column.index, name=column.name)
 
 

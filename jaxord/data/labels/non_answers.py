@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook
+from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook, Labelled
 from jaxord.data.labels.suspects import is_sentinel, suspect_codes
 from jaxord.data.labels.tags import tagged_nan
 from jaxord.data.values import native, spelling
@@ -102,9 +102,15 @@ def _real_answers(codes: set[Any], spoken: set[Any]) -> set[Any]:
     return answers - {code for code in strays if is_sentinel(code)}
 
 
+def _is_at_an_end(place: Any, answers: Collection[Any]) -> bool:
+    """A "Not sure" in the middle of a scale is an answer. One just before a last "Other" is not."""
+    below = sum(answer < place for answer in answers)
+    return below in (0, len(answers)) or below == len(answers) - 1 > 1
+
+
 def _is_outside(code: Any, answers: Collection[Any]) -> bool:
-    """A "Not sure" in the middle of a scale is an answer. An 8 between 3 and 10 "Other" is not."""
-    if isinstance(code, str) or not answers or not min(answers) < code < max(answers):
+    """At an end of the scale, or alone in a gap, as an 8 is between 3 and 10 to 12."""
+    if isinstance(code, str) or _is_at_an_end(code, answers):
         return True
     alone = code - 1 not in answers and code + 1 not in answers
     return alone and (is_sentinel(code) or code in (7, 8, 9))
@@ -128,7 +134,7 @@ def labelled_column(
         }
         categories = pd.Index(list(shown.values()), name=codebook)
         places = pd.Index(list(shown)).get_indexer(column)
-        values = pd.Categorical.from_codes(places, categories, ordered=True)
+        values = Labelled.from_codes(places, categories, ordered=True)
         return pd.Series(values, column.index), codebook
     for label in codebook.non_answers:
         code = codebook.code_of(label)
@@ -148,7 +154,8 @@ def codebook_of_categories(categories: pd.Index, phrases: Phrases) -> Codebook:
     if not all(isinstance(label, str) for label in labels):
         return NO_CODEBOOK
     answers = [k for k, label in enumerate(labels) if not is_non_answer(label, phrases)]
-    ends = labels[: answers[0]] + labels[answers[-1] + 1 :] if answers else labels
+    spoken = sorted(set(range(len(labels))).difference(answers))
+    ends = [labels[k] for k in spoken if _is_at_an_end(k, answers)]
     return Codebook((None,) * len(ends), tuple(ends), tuple(ends))
 
 
