@@ -59,7 +59,8 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
         columns[name] = typed(name, cells, mark, head.delimiter, reading.decimal is None)
         if _UNDECODED in name or (columns[name].dtype == "str" and _holds_undecoded(cells)):
             _refuse_undecodable(path, encoding, name)
-    frame = pd.DataFrame(columns, pd.RangeIndex(len(table)))
+    # Copying joins the columns into blocks, without which pandas warns about a wide frame.
+    frame = pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=len(columns) > 50)
     frame.attrs = {"labels": header.labels} if header.labels else {}
     return frame
 
