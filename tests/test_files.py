@@ -196,3 +196,27 @@ def test_total_as_the_last_respondents_answer(tmp_path, name, age, rows):
     )
     (knees.to_csv if name == "a.csv" else knees.to_excel)(tmp_path / name, index=False)
     assert len(jo.read(tmp_path / name)) == len(jo.read(tmp_path / name, ["knee"])) == rows
+
+
+@pytest.mark.parametrize(
+    ("ending", "rows"),
+    [
+        ("Total,16\nTotal,24\n", 6),
+        ("Average,20\n", 5),
+        ("Mean,11.25\nSD,6.29\n", 4),
+        ("Sum,45\n", 4),
+        ("Total,45\nSource: a register,\n", 4),
+    ],
+)
+def test_a_footer_is_known_by_its_values(tmp_path, ending, rows):
+    (path := tmp_path / "a.csv").write_text("knee,n\nPart,10\nPart,20\nNew,5\nNew,10\n" + ending)
+    assert len(jo.read(path)) == rows
+
+
+@pytest.mark.parametrize("answers", [["2", "1,3", "2,4"], ["1", "2", "1,2", "-99"]])
+def test_what_could_be_lists_or_decimals_is_asked_about(tmp_path, answers):
+    (path := tmp_path / "a.csv").write_text("q;x\n" + "".join(f"{one};7\n" for one in answers * 9))
+    with pytest.raises(jo.DataError, match="decimal or a list of ticked codes"):
+        jo.read(path)
+    assert jo.read(path, decimal=".").q.tolist() == answers * 9
+    assert jo.read(path, decimal=",").q.dtype == float

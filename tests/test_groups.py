@@ -340,3 +340,9 @@ def test_a_variance_at_zero_is_reported_as_such():
     assert fit.tidy().estimate.iloc[-1] == 0
     assert fit.glance().sd_lr_p_value == 1
     assert_allclose(fit.params[:-1], jo.ordinal("y ~ x + z + f", data).params, atol=1e-7)
+
+
+def test_a_likelihood_ratio_does_not_compare_two_quadratures():
+    large = jo.ordinal("rating ~ temp + contact", datasets.wine(), random_intercept="judge")
+    alike, rough = (large.update("rating ~ temp", points=points) for points in (None, 1))
+    assert_allclose(jo.lr_test(rough, large).statistic, jo.lr_test(alike, large).statistic, 1e-7)

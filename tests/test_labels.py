@@ -391,3 +391,17 @@ def test_a_number_keeps_its_non_answers_when_it_is_grouped(data):
     grouped = jo.recode(data, values={"age": ages})
     assert (grouped.age == "DK").sum() == (CODES.age == 999).sum()
     assert jo.ordinal("age ~ 1", grouped).nobs == CLEAN.age.count()
+
+
+def test_two_waves_keep_each_others_non_answers(data):
+    later = data.y.cat.rename_categories({"Don't know": "Unsure"})
+    both = [*data.y.cat.categories, "Unsure"]
+    y = pd.concat([one.cat.set_categories(both) for one in (data.y, later)])
+    assert jo.ordinal("y ~ 1", pd.DataFrame({"y": y})).levels == ["Low", "Mid", "High"]
+
+
+def test_renamed_labels_keep_their_meaning_in_parquet(data, tmp_path):
+    renamed = data.assign(y=data.y.cat.rename_categories({"Don't know": "Weiß nicht", "Mid": "M"}))
+    renamed.to_parquet(path := tmp_path / "a.parquet")
+    for read in (jo.read, pd.read_parquet):
+        assert jo.ordinal("y ~ 1", read(path)).levels == ["Low", "M", "High"]

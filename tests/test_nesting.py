@@ -68,3 +68,16 @@ def test_the_constraints_do_not_depend_on_the_spelling():
 def test_what_only_comes_close_is_refused(small, large):
     with pytest.raises(jo.DataError, match="not nested"):
         jo.lr_test(fitted(*small), fitted(*large))
+
+
+def test_one_changed_value_among_many_rows_is_seen():
+    many = pd.concat([DATA] * 30, ignore_index=True)
+    changed = many.assign(x=many.x.mask(many.index == 7, 5))
+    with pytest.raises(jo.DataError, match="not nested"):
+        jo.lr_test(jo.ordinal("y ~ x", changed), jo.ordinal("y ~ x + z", many))
+
+
+def test_no_predictors_against_the_stereotype_model_is_its_own_test():
+    large = fitted("stereotype", "y ~ z + g")
+    test = jo.lr_test(fitted("multinomial", "y ~ 1"), large).iloc[0]
+    assert (test.p_value, test.method) == (pytest.approx(large.glance().lr_p_value), "largest root")

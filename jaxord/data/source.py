@@ -114,7 +114,8 @@ class Source:
         return arrow.categorical_columns(self.data.schema)
 
     def codebook(self, name: str) -> Codebook:
-        dtype, stored = self.categories(name), stored_codebook(self.attrs, name)
+        dtype = self.categories(name)
+        stored = stored_codebook(self.attrs, name, dtype)
         if (carried := carried_codebook(dtype)) != NO_CODEBOOK:
             return carried
         if self.streamed and dtype is not None and dtype.ordered and stored == NO_CODEBOOK:

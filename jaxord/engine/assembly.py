@@ -1,9 +1,11 @@
-"""Put a kernel's sums together as a flat gradient and an information matrix, on the host."""
+"""Put a kernel's sums together as a flat gradient and an information matrix."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from jaxord.engine.arrays import assigned, namespace
 from jaxord.engine.derivatives import Sums, equation_pairs
 from jaxord.engine.information import Bordered, Dense, Evaluation, Information
 from jaxord.engine.slots import RowModel
@@ -18,21 +20,22 @@ def is_bordered(model: RowModel) -> bool:
 
 
 def assemble(model: RowModel, sums: Sums) -> Evaluation:
-    members = len(sums.value)
-    gradient = np.concatenate([part.reshape(members, -1) for part in sums.gradient], axis=1)
-    information = _information(model, sums, members) if sums.hessian else None
-    return Evaluation(np.asarray(sums.value), gradient, information)
+    xp, members = namespace(sums.value), len(sums.value)
+    gradient = xp.concatenate([part.reshape(members, -1) for part in sums.gradient], axis=1)
+    return Evaluation(sums.value, gradient, _information(model, sums) if sums.hessian else None)
 
 
-def _information(model: RowModel, sums: Sums, members: int) -> Information:
-    pieces = {pair: -np.asarray(piece) for pair, piece in sums.hessian.items()}
-    if is_bordered(model):
+def _information(model: RowModel, sums: Sums) -> Information:
+    xp, size = namespace(sums.value), model.bounds[-1]
+    pieces: dict[Any, Any] = {pair: -piece for pair, piece in sums.hessian.items()}
+    if xp is np and is_bordered(model):  # its banded solver is SciPy's
         diagonal, beside = np.split(pieces[0, 0][:, :, 0, 0], [model.slots[0].size], axis=1)
         return Bordered(diagonal, beside, pieces[0, 1][:, :, 0], pieces[1, 1][:, 0])
-    matrix = np.zeros((members, model.bounds[-1], model.bounds[-1]))
+    matrix = xp.zeros((len(sums.value), size, size))
     for (a, b), piece in pieces.items():
         rows, columns = _places(model, a, b)
-        matrix[:, rows, columns] = matrix[:, columns, rows] = piece
+        matrix = assigned(matrix, np.s_[:, rows, columns], piece)
+        matrix = assigned(matrix, np.s_[:, columns, rows], piece)
     return Dense(matrix)
 
 

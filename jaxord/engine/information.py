@@ -1,90 +1,99 @@
 """The information matrix (the Hessian, negated) of each member of a batch."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
 
+from jaxord.engine.arrays import namespace, smallest_pivots, where_needed
 
-class Batched:
-    """A dataclass of arrays that all have the members on their first axis."""
-
-    def take(self: Any, members: np.ndarray) -> Any:
-        return replace(self, **{f.name: getattr(self, f.name)[members] for f in fields(self)})
-
-    def put(self: Any, members: np.ndarray, other: Any) -> None:
-        for field in fields(self):
-            getattr(self, field.name)[members] = getattr(other, field.name)
+_SMALLEST_PIVOT = 1e-7
 
 
-@dataclass(frozen=True)
-class Dense(Batched):
-    """Members × parameters × parameters."""
+class Information(Protocol):
+    """A tuple of arrays with the members on their first axis, in whatever form suits the model."""
 
-    matrix: np.ndarray
-
-    def restricted(self, basis: Any) -> "Dense":
-        """The information about `free`, where these parameters move as `basis @ free`."""
-        if not sparse.issparse(basis):
-            return Dense(basis.T @ self.matrix @ basis)
-        return Dense(np.stack([basis.T @ (basis.T @ one).T for one in self.matrix]))
-
-    def plus(self, diagonal: np.ndarray) -> Self:
-        return replace(self, matrix=self.matrix + np.diag(diagonal))
-
-    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> Self:
-        """With each member's own tridiagonal matrix added to its leading parameters'."""
-        matrix, k = self.matrix.copy(), np.arange(diagonal.shape[1])
-        matrix[:, k, k] += diagonal
-        matrix[:, k[1:], k[:-1]] += beside
-        matrix[:, k[:-1], k[1:]] += beside
-        return replace(self, matrix=matrix)
-
-    def holding(self, directions: np.ndarray) -> Self:
-        """The information for steps that avoid the orthonormal rows of `directions`."""
-        held = directions.swapaxes(1, 2) @ directions
-        keep = np.eye(held.shape[1]) - held
-        size = np.abs(np.einsum("mii->mi", self.matrix)).mean(1)[:, None, None]
-        return replace(self, matrix=keep @ self.matrix @ keep + size * held)
-
-    def solve(self, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def solve(self, right: Any) -> tuple[Any, Any]:
         """The inverse times `right` (members × parameters × k), and which members are definite.
 
         An indefinite matrix has its eigenvalues made positive, so that a step still goes uphill.
         """
-        diagonal = np.abs(np.einsum("mii->mi", self.matrix))
-        floor = 1e-20 * diagonal.max(1, keepdims=True, initial=1e-250)
-        unit = 1 / np.sqrt(np.maximum(diagonal, floor))[:, :, None]
-        # Far out, the diagonal can vanish while the rest does not.
-        scaled = np.clip(self.matrix * unit * unit.swapaxes(1, 2), -1e100, 1e100)
-        definite = _definite(scaled)
-        solution, right = np.empty(right.shape), right * unit
-        solution[definite] = np.linalg.solve(scaled[definite], right[definite])
-        if not definite.all():
-            values, vectors = np.linalg.eigh(scaled[~definite])
-            along = vectors.swapaxes(1, 2) @ right[~definite]
-            solution[~definite] = vectors @ (along / np.maximum(np.abs(values), 1e-12)[:, :, None])
-        return solution * unit, definite
 
-    def curvatures(self) -> np.ndarray:
+    def curvatures(self) -> Any:
         """The diagonal, as members × parameters."""
-        return np.asarray(np.einsum("mii->mi", self.matrix))
 
-    def dense(self) -> np.ndarray:
+    def dense(self) -> Any:
+        """Members × parameters × parameters."""
+
+    def restricted(self, basis: Any) -> Self:
+        """The information about `free`, where these parameters move as `basis @ free`."""
+
+    def plus(self, diagonal: Any) -> Self:
+        """With `diagonal` added to every member's."""
+
+    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> Self:
+        """With each member's own tridiagonal matrix added to its leading parameters'."""
+
+    def holding(self, directions: Any) -> Self:
+        """The information for steps that avoid the orthonormal rows of `directions`."""
+
+
+class Dense(NamedTuple):
+    """Members × parameters × parameters, in NumPy or in JAX."""
+
+    matrix: Any
+
+    def restricted(self, basis: Any) -> "Dense":
+        if not sparse.issparse(basis):
+            return Dense(basis.T @ self.matrix @ basis)
+        return Dense(np.stack([basis.T @ (basis.T @ one).T for one in self.matrix]))
+
+    def plus(self, diagonal: Any) -> "Dense":
+        return Dense(self.matrix + namespace(diagonal).diag(diagonal))
+
+    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> "Dense":
+        matrix, k = self.matrix.copy(), np.arange(diagonal.shape[1])
+        matrix[:, k, k] += diagonal
+        matrix[:, k[1:], k[:-1]] += beside
+        matrix[:, k[:-1], k[1:]] += beside
+        return Dense(matrix)
+
+    def holding(self, directions: Any) -> "Dense":
+        held = directions.mT @ directions
+        kept = np.eye(held.shape[1]) - held
+        typical = abs(self.curvatures()).mean(1)[:, None, None]
+        return Dense(kept @ self.matrix @ kept + typical * held)
+
+    def scaled(self) -> tuple[Any, Any]:
+        """The matrices with a unit diagonal, and the factor on each row and column."""
+        xp, diagonal = namespace(self.matrix), abs(self.curvatures())
+        floor = 1e-20 * diagonal.max(1, keepdims=True, initial=1e-250)
+        unit = 1 / xp.sqrt(xp.maximum(diagonal, floor))[:, :, None]
+        # Far out, the diagonal can vanish while the rest does not.
+        return (self.matrix * unit * unit.mT).clip(-1e100, 1e100), unit
+
+    def solve(self, right: Any) -> tuple[Any, Any]:
+        scaled, unit = self.scaled()
+        xp, right = namespace(scaled, right), right * unit
+        definite = smallest_pivots(scaled) > _SMALLEST_PIVOT
+        solvable = xp.where(definite[:, None, None], scaled, np.eye(scaled.shape[1]))
+        solved = xp.linalg.solve(solvable, right)
+        return where_needed(~definite, _solve_indefinite, solved, scaled, right) * unit, definite
+
+    def curvatures(self) -> Any:
+        return self.matrix.diagonal(axis1=1, axis2=2)
+
+    def dense(self) -> Any:
         return self.matrix
 
 
-def _definite(matrices: np.ndarray) -> np.ndarray:
-    try:
-        pivots = np.einsum("mii->mi", np.linalg.cholesky(matrices))
-        return np.asarray(pivots.min(1, initial=1) > 1e-7)
-    except np.linalg.LinAlgError:  # NumPy does not say which one failed
-        return np.asarray(np.linalg.eigvalsh(matrices)[:, 0] > 1e-14)
+def _solve_indefinite(matrices: Any, right: Any) -> Any:
+    xp = namespace(matrices)
+    values, vectors = xp.linalg.eigh(matrices)
+    return vectors @ (vectors.mT @ right / xp.maximum(abs(values), 1e-12)[:, :, None])
 
 
-@dataclass(frozen=True)
-class Bordered(Batched):
+class Bordered(NamedTuple):
     """Many thresholds, each touching only its neighbours, bordered by a few slopes.
 
     Everything but `dense` takes time and memory linear in the number of thresholds.
@@ -107,19 +116,19 @@ class Bordered(Batched):
             slopes.T @ self.corner @ slopes,
         )
 
-    def plus(self, diagonal: np.ndarray) -> Self:
+    def plus(self, diagonal: np.ndarray) -> "Bordered":
         count = self.diagonal.shape[1]
         corner = self.corner + np.diag(diagonal[count:])
-        return replace(self, diagonal=self.diagonal + diagonal[:count], corner=corner)
+        return self._replace(diagonal=self.diagonal + diagonal[:count], corner=corner)
 
-    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> Self:
-        return replace(self, diagonal=self.diagonal + diagonal, beside=self.beside + beside)
+    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> "Bordered":
+        return self._replace(diagonal=self.diagonal + diagonal, beside=self.beside + beside)
 
-    def holding(self, directions: np.ndarray) -> Self:
+    def holding(self, directions: np.ndarray) -> "Bordered":
         """As for `Dense`, where the directions involve slopes alone."""
         slopes = directions[:, :, self.diagonal.shape[1] :]
         border = self.border - self.border @ slopes.swapaxes(1, 2) @ slopes
-        return replace(self, border=border, corner=Dense(self.corner).holding(slopes).matrix)
+        return self._replace(border=border, corner=Dense(self.corner).holding(slopes).matrix)
 
     def solve(self, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count, slopes = self.border.shape[1:]
@@ -164,13 +173,10 @@ class Bordered(Batched):
         return np.block([[top, self.border], [self.border.swapaxes(1, 2), self.corner]])
 
 
-Information = Dense | Bordered
-
-
 class Evaluation(NamedTuple):
     """A function's value, gradient and information at each member's parameters."""
 
-    value: np.ndarray
-    gradient: np.ndarray
+    value: Any
+    gradient: Any
     information: Any
     """An `Information`, or None if only the gradient was asked for."""

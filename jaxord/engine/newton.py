@@ -1,15 +1,22 @@
-"""The one driver: Newton's method with step halving, over a batch with a status per member."""
+"""Newton's method with step halving, as pure functions of a batch's state.
+
+`init`, `plan`, `step` and `done` take NumPy or JAX arrays. `maximise` drives them from the host,
+which suits streams, progress bars and Ctrl-C; `maximise_traced` drives them inside JAX.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxord import progress
+from jaxord.engine.arrays import namespace, put, select, take
 from jaxord.engine.information import Evaluation, Information
 
-Objective = Callable[[np.ndarray, np.ndarray, int], Evaluation]
+Objective = Callable[[Any, Any, int], Evaluation]
 """`objective(params, members, order)`: derivatives up to `order` for those members of the batch."""
 
 
@@ -21,6 +28,9 @@ class Status(IntEnum):
     STALLED = 3
     EXHAUSTED = 4
     UNDEFINED = 5
+
+
+_RUNNING, _CONVERGED, _FLAT, _STALLED, _EXHAUSTED, _UNDEFINED = np.array(list(Status))
 
 
 @dataclass(frozen=True)
@@ -40,142 +50,168 @@ class Rules:
     """
 
 
-@dataclass
-class Solution:
-    params: np.ndarray
-    value: np.ndarray
-    gradient: np.ndarray
+class State(NamedTuple):
+    """Where each member of a batch is, and the step that it will try next."""
+
+    params: Any
+    value: Any
+    gradient: Any
     information: Information
-    status: np.ndarray
-    iterations: np.ndarray
-    constrained: np.ndarray
+    status: Any
+    iterations: Any
+    on_boundary: Any
     """Whether a constraint holds it back from a higher value. The caller that imposes it says."""
+    direction: Any
+    fraction: Any
+    """How much of `direction` to try."""
+    gain: Any
+    """What the whole step promises, in twice the log-likelihood: the squared Newton decrement."""
+    idle: Any
+    """Steps in a row that promised next to nothing."""
+    curvatures: Any
+    """The information's diagonal when the last step was planned."""
 
-    def move(
-        self, members: np.ndarray, params: np.ndarray, found: Evaluation, accepted: np.ndarray
-    ) -> np.ndarray:
-        """Put the accepted ones of `members` at `params`, and return them."""
-        moved = members[accepted]
-        self.params[moved], self.value[moved] = params[accepted], found.value[accepted]
-        self.gradient[moved] = found.gradient[accepted]
-        self.information.put(moved, found.information.take(accepted))
-        return np.asarray(moved)
+    def at(self, params: Any, evaluation: Evaluation) -> "State":
+        return self._replace(params=params, **evaluation._asdict())
 
 
-def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None) -> Solution:
-    """Maximise each member's objective from its row of `start`.
+def init(params: Any, evaluation: Evaluation) -> State:
+    """The state at `params` (members × parameters), before any step is planned."""
+    xp, count = namespace(evaluation.value), len(params)
+    return State(
+        params,
+        *evaluation,
+        status=xp.where(_is_finite(evaluation), _RUNNING, _UNDEFINED),
+        iterations=xp.zeros(count, int),
+        on_boundary=xp.zeros(count, bool),
+        direction=xp.zeros(params.shape),
+        fraction=xp.ones(count),
+        gain=xp.zeros(count),
+        idle=xp.zeros(count, int),
+        curvatures=xp.zeros(params.shape),
+    )
+
+
+def plan(state: State, rules: Rules) -> State:
+    """Find each member's next step. One that is short enough is taken at once, and is the last."""
+    xp = namespace(state.value)
+    solved, definite = state.information.solve(state.gradient[:, :, None])
+    direction = solved[:, :, 0]
+    length = _length(direction, state.params)
+    gain = (direction * state.gradient).sum(1)
+    rounding = 1e-20 * abs(state.value)
+    # With nearly collinear columns, rounding alone keeps the step above the tolerance.
+    short = (length < rules.tolerance) | ((length < 1e-4) & (gain < rounding))
+    # An extreme row holds the steps short until it is fitted, which shows as melting curvature.
+    curvatures = abs(state.information.curvatures())
+    steady = (curvatures > 0.6 * state.curvatures).all(1)
+    converged = definite & steady & short & (gain < xp.maximum(rules.gain, rounding))
+    negligible = gain < xp.maximum(1e-9, 1e-14 * abs(state.value))
+    idle = xp.where(negligible & ((length > 1e-3) | ~definite), state.idle + 1, 0)
+    status = xp.where(state.iterations >= rules.iterations, _EXHAUSTED, state.status)
+    status = xp.where(idle > 3, _FLAT, status)
+    fraction = _secant_fraction(state) if rules.scoring else 1
+    return state._replace(
+        params=xp.where(converged[:, None], state.params + direction, state.params),
+        value=xp.where(converged, state.value + gain / 2, state.value),
+        status=xp.where(converged, _CONVERGED, status),
+        direction=direction,
+        fraction=xp.minimum(fraction, rules.longest_step / length),
+        gain=gain,
+        idle=idle,
+        curvatures=curvatures,
+    )
+
+
+def step(evaluate: Callable[[Any], Evaluation], state: State, rules: Rules) -> State:
+    """Take each member's step and plan its next, or halve the step if it would be worse."""
+    xp = namespace(state.value)
+    move = state.fraction[:, None] * state.direction
+    trial = state.params + move
+    evaluation = evaluate(trial)
+    slack = np.log(100) if rules.scoring else 1e-13 * (abs(state.value) + 1)
+    accepted = _is_finite(evaluation) & (evaluation.value >= state.value - slack)
+    moved = state.at(trial, evaluation)._replace(iterations=state.iterations + 1)
+    stopped = xp.where(state.idle > 0, _FLAT, _STALLED)
+    status = xp.where(_length(move, trial) > 1e-11, state.status, stopped)
+    halved = state._replace(fraction=state.fraction / 2, status=status)
+    return select(accepted, plan(select(accepted, moved, state), rules), halved)
+
+
+def done(state: State) -> Any:
+    return state.status != _RUNNING
+
+
+def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None) -> State:
+    """Maximise each member's objective from its row of `start`. Only those not done are computed.
 
     `start` may stack several choices on a leading axis. Each member takes the first at which its
     objective is defined.
     """
     rules = rules or Rules()
-    first, *fallbacks = start.reshape(-1, *start.shape[-2:])
-    count = len(first)
-    everyone = np.arange(count)
     with progress.task("Newton steps") as advance, np.errstate(all="ignore"):
-        found = objective(first, everyone, 2)
-        state = Solution(
-            np.array(first),
-            np.array(found.value),
-            np.array(found.gradient),
-            found.information.take(everyone),
-            np.where(_finite(found), Status.RUNNING, Status.UNDEFINED),
-            np.zeros(count, int),
-            np.zeros(count, bool),
-        )
-        for choice in fallbacks:
-            lost = everyone[(state.status == Status.UNDEFINED) & np.isfinite(choice).all(1)]
-            if lost.size:
-                found = objective(choice[lost], lost, 2)
-                state.status[state.move(lost, choice[lost], found, _finite(found))] = Status.RUNNING
-        search = _Search(
-            step=np.zeros(first.shape),
-            fraction=np.ones(count),
-            gain=np.zeros(count),
-            idle=np.zeros(count, int),
-            curvatures=np.zeros(first.shape),
-        )
-        moved = everyone[state.status == Status.RUNNING]
-        while True:
-            _plan(state, search, moved, rules)
-            running = everyone[state.status == Status.RUNNING]
-            if not running.size:
-                return state
-            moved = _try_steps(objective, state, search, running, rules)
+        state = _first_defined(objective, start.reshape(-1, *start.shape[-2:]))
+        state = _on_running(state, lambda part, members: plan(part, rules))
+
+        def stepped(part: State, members: np.ndarray) -> State:
+            return step(lambda params: objective(params, members, 2), part, rules)
+
+        while not done(state).all():
+            state = _on_running(state, stepped)
             advance(1)
+    return jax.tree.map(_writable, state)
 
 
-@dataclass
-class _Search:
-    step: np.ndarray
-    fraction: np.ndarray
-    gain: np.ndarray
-    idle: np.ndarray
-    """Steps in a row that promised next to nothing."""
-    curvatures: np.ndarray
-    """The information's diagonal before the last step."""
+def maximise_traced(evaluate: Callable[[Any], Evaluation], start: Any, rules: Rules) -> State:
+    """`maximise` as one JAX computation, from a single choice of `start`."""
+    state = init(start, evaluate(start))
+    state = select(done(state), state, plan(state, rules))
+    return jax.lax.while_loop(
+        lambda state: ~done(state).all(),
+        lambda state: select(done(state), state, step(evaluate, state, rules)),
+        state,
+    )
 
 
-def _finite(found: Evaluation) -> np.ndarray:
-    derivatives = np.hstack([found.gradient, found.information.curvatures()])
-    return np.asarray(np.isfinite(found.value) & np.isfinite(derivatives).all(1))
+def _first_defined(objective: Objective, starts: np.ndarray) -> State:
+    first, *others = starts
+    everyone = np.arange(len(first))
+    state = take(init(first, objective(first, everyone, 2)), everyone)  # a copy, to write into
+    for params in others:
+        lost = everyone[(state.status == _UNDEFINED) & np.isfinite(params).all(1)]
+        if lost.size:
+            again = init(params[lost], objective(params[lost], lost, 2))
+            defined = again.status == _RUNNING
+            state = put(state, lost[defined], take(again, defined))
+    return state
 
 
-def _length(step: np.ndarray, params: np.ndarray) -> np.ndarray:
-    return np.asarray((np.abs(step) / np.maximum(1, np.abs(params))).max(1, initial=0))
-
-
-def _secant_fraction(search: _Search, members: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The fraction of the last step at which the slope along it would have been zero."""
-    fall = search.gain[members] - (gradient * search.step[members]).sum(1)
-    ideal = search.fraction[members] * search.gain[members] / fall
-    return np.where(fall > 0, np.clip(ideal, 0.01, 1.5), 1)
-
-
-def _plan(state: Solution, search: _Search, members: np.ndarray, rules: Rules) -> None:
-    """Find the next step of members that have moved, or finish them."""
+def _on_running(state: State, change: Callable[[State, np.ndarray], State]) -> State:
+    members = np.flatnonzero(~done(state))
+    if len(members) == len(state.status):
+        return change(state, members)
     if not members.size:
-        return
-    gradient = state.gradient[members]
-    information = state.information.take(members)
-    solved, definite = information.solve(gradient[:, :, None])
-    step = solved[:, :, 0]
-    size = _length(step, state.params[members])
-    gain = (step * gradient).sum(1)
-    magnitude = np.abs(state.value[members])
-    # With nearly collinear columns, rounding alone keeps the step above the tolerance.
-    short = (size < rules.tolerance) | ((size < 1e-4) & (gain < 1e-20 * magnitude))
-    # An extreme row holds the steps short until it is fitted, which shows as melting curvature.
-    curvatures = np.abs(information.curvatures())
-    steady = (curvatures > 0.6 * search.curvatures[members]).all(1)
-    search.curvatures[members] = curvatures
-    done = definite & steady & short & (gain < np.maximum(rules.gain, 1e-20 * magnitude))
-    negligible = (gain < np.maximum(1e-9, 1e-14 * magnitude)) & ((size > 1e-3) | ~definite)
-    search.idle[members] = np.where(negligible, search.idle[members] + 1, 0)
-    fraction = _secant_fraction(search, members, gradient) if rules.scoring else 1
-    search.step[members], search.gain[members] = step, gain
-    search.fraction[members] = np.minimum(fraction, rules.longest_step / size)
-    state.params[members[done]] += step[done]
-    state.value[members[done]] += gain[done] / 2
-    state.status[members[state.iterations[members] >= rules.iterations]] = Status.EXHAUSTED
-    state.status[members[search.idle[members] > 3]] = Status.FLAT
-    state.status[members[done]] = Status.CONVERGED
+        return state
+    return put(jax.tree.map(_writable, state), members, change(take(state, members), members))
 
 
-def _try_steps(
-    objective: Objective, state: Solution, search: _Search, members: np.ndarray, rules: Rules
-) -> np.ndarray:
-    """Take each member's step if it is no worse, or halve it. Return those that moved."""
-    step = search.fraction[members, None] * search.step[members]
-    trial, before = state.params[members] + step, state.value[members]
-    size = _length(step, trial)
-    found = objective(trial, members, 2)
-    slack = np.log(100) if rules.scoring else 1e-13 * (np.abs(before) + 1)
-    better = _finite(found) & (found.value >= before - slack)
-    moved = state.move(members, trial, found, better)
-    refused = members[~better]
-    state.iterations[moved] += 1
-    search.fraction[refused] /= 2
-    stuck = refused[~(size[~better] > 1e-11)]
-    state.status[stuck] = np.where(search.idle[stuck] > 0, Status.FLAT, Status.STALLED)
-    return moved
+def _writable(array: np.ndarray) -> np.ndarray:
+    """What a kernel returns is read-only."""
+    return array if array.flags.writeable else array.copy()
+
+
+def _is_finite(evaluation: Evaluation) -> Any:
+    xp = namespace(evaluation.value)
+    derivatives = xp.concatenate([evaluation.gradient, evaluation.information.curvatures()], axis=1)
+    return xp.isfinite(evaluation.value) & xp.isfinite(derivatives).all(1)
+
+
+def _length(move: Any, params: Any) -> Any:
+    return (abs(move) / namespace(params).maximum(1, abs(params))).max(1, initial=0)
+
+
+def _secant_fraction(state: State) -> Any:
+    """The fraction of the last step at which the slope along it would have been zero."""
+    fall = state.gain - (state.gradient * state.direction).sum(1)
+    ideal = state.fraction * state.gain / fall
+    return namespace(fall).where(fall > 0, ideal.clip(0.01, 1.5), 1)

@@ -13,8 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.engine.arrays import put, take
 from jaxord.engine.information import Dense, Evaluation
-from jaxord.engine.newton import Objective, Rules, Solution, Status, maximise
+from jaxord.engine.newton import Objective, Rules, State, Status, maximise
 from jaxord.engine.objectives import added, among, constrained, holding
 from jaxord.estimation.problem import Problem
 from jaxord.families.protocol import Bound
@@ -59,7 +60,7 @@ def solve(
     rules: Rules,
     objective: Objective | None = None,
     held: np.ndarray | None = None,
-) -> Solution:
+) -> State:
     """`maximise` for a batch of this problem, among the fits whose curves do not cross.
 
     `starts` is choices × members × parameters, and its last choice must not cross. Each member
@@ -87,7 +88,7 @@ def _follow_barrier(
     hold: Callable[[Objective], Objective],
     starts: np.ndarray,
     members: np.ndarray,
-    solution: Solution,
+    solution: State,
 ) -> None:
     """Solve `members` under an ever weaker barrier, and put their results in `solution`."""
     wall, weights = barrier(problem), problem.sample.weights
@@ -107,13 +108,13 @@ def _follow_barrier(
         # The barrier's own information is infinite in the limit, as if the curves were known to
         # touch. Scaled once more, it is the finite part that the empty level's scores would add.
         missing = strength**2 * wall(params, members, 2).information.matrix
-        found = Evaluation(value, gradient, Dense(information.matrix + missing))
+        evaluation = Evaluation(value, gradient, Dense(information.matrix + missing))
         going = (value - solution.value[members] > _SETTLED) | (stage == 0)
         # The path is nearly linear in the barrier's strength.
         ahead = params + (params - solution.params[members]) / 20 * (stage > 0)
-        solution.move(members, params, found, np.ones(len(members), bool))
-        solution.status[members] = step.status[usable]
-        solution.constrained[members] = np.abs(gradient).max(1) > AT_REST
+        reached = take(solution, members).at(params, evaluation)
+        touching = np.abs(gradient).max(1) > AT_REST
+        put(solution, members, reached._replace(status=step.status[usable], on_boundary=touching))
         members, starts = members[going], np.stack([ahead[going], params[going]])
         if not members.size:
             return

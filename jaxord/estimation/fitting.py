@@ -13,7 +13,7 @@ from jaxord.data.source import Source
 from jaxord.engine import processes
 from jaxord.engine.devices import Placement
 from jaxord.engine.information import Bordered
-from jaxord.engine.newton import Solution, Status
+from jaxord.engine.newton import State, Status
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.aliasing import without_aliased
 from jaxord.estimation.cautions import CROSSED, TOUCHING, boundary_notes
@@ -54,7 +54,7 @@ def estimate(problem: Problem, start: np.ndarray | None = None) -> Estimate:
     if model.spec.firth or problem.ridge:  # what was maximised is not the log-likelihood
         loglik = problem.likelihood(full[None], np.zeros(1, int), 2).value[0]
     crossed = problem.allows_crossing and bool(crosses(problem, free[None])[0])
-    cautions = [CROSSED] if crossed else [TOUCHING] if solution.constrained[0] else []
+    cautions = [CROSSED] if crossed else [TOUCHING] if solution.on_boundary[0] else []
     cautions += boundary_notes(model, params)
     optimum = Optimum(problem, free, naive)
     found = Estimate(
@@ -84,7 +84,7 @@ def estimate(problem: Problem, start: np.ndarray | None = None) -> Estimate:
     return _with_replicate_covariance(found, optimum)
 
 
-def _solve(problem: Problem, start: np.ndarray | None) -> tuple[Problem, Solution]:
+def _solve(problem: Problem, start: np.ndarray | None) -> tuple[Problem, State]:
     """The solution, with any standard deviations positive, and the problem that it solves."""
     if start is None:
         problem, start = problem.prepared() or (problem, find_start(problem))
@@ -100,7 +100,7 @@ def _solve(problem: Problem, start: np.ndarray | None) -> tuple[Problem, Solutio
     return problem, solution
 
 
-def _model_covariance(problem: Problem, solution: Solution) -> tuple[Covariance, Separation | None]:
+def _model_covariance(problem: Problem, solution: State) -> tuple[Covariance, Separation | None]:
     """The inverse of the information; under separation, over the ways that stay finite."""
     report = problem.model.layout.report
     if solution.status[0] != Status.CONVERGED:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxord import progress
-from jaxord.engine.newton import Solution, Status
+from jaxord.engine.arrays import take
+from jaxord.engine.newton import State, Status
 from jaxord.estimation import crossing
 from jaxord.estimation.estimate import Optimum, refuse_many_levels
 from jaxord.estimation.lost_levels import Ties, levels_present, needs_ties
@@ -35,7 +36,7 @@ class Wave(NamedTuple):
     """Some replicates' solutions. `present` is replicates × levels."""
 
     members: range
-    solution: Solution
+    solution: State
     present: np.ndarray
 
 
@@ -84,7 +85,7 @@ def limits_of(optimum: Optimum, wave: Wave) -> tuple[np.ndarray, np.ndarray]:
     if flat.size:
         reference = problem.objective()(optimum.free[None], np.zeros(1, int), 2)
         for k in flat:
-            information = solution.information.take(np.array([k])).dense()[0]
+            information = take(solution.information, [k]).dense()[0]
             moved = solution.params[k] - optimum.free
             ends[k] = headings(problem, information, reference.information.dense()[0], moved)
     if needs_ties(problem):
@@ -94,7 +95,7 @@ def limits_of(optimum: Optimum, wave: Wave) -> tuple[np.ndarray, np.ndarray]:
     return params, ends
 
 
-def converged_params(problem: Problem, solution: Solution) -> np.ndarray:
+def converged_params(problem: Problem, solution: State) -> np.ndarray:
     """Reported parameters, with a row of NaN for each replicate that has no finite estimate."""
     params = problem.model.with_positive_spreads(problem.model.layout.reported(solution.params))
     return np.where((solution.status == Status.CONVERGED)[:, None], params, np.nan)

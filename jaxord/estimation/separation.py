@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxord.data.names import listed
-from jaxord.engine.newton import Solution, Status
+from jaxord.engine.flatness import NEARLY_SINGULAR, curved_ridge, flatness, is_rising
+from jaxord.engine.information import Dense
+from jaxord.engine.newton import State, Status
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.recession import forced_signs
 
-_VANISHED = 1e-5
-"""The information along a direction has vanished at this share of what it was with no slopes."""
 _MOST_ANALYSED = 3000
 _ONE = np.zeros(1, int)
 
@@ -41,7 +42,7 @@ def _remedy(problem: Problem) -> str:
     return f"Merge levels or drop the term{firth}."
 
 
-def diagnose(problem: Problem, solution: Solution) -> Separation:
+def diagnose(problem: Problem, solution: State) -> Separation:
     """Describe quasi-separation, or raise the error that explains any other failure."""
     layout, free, status = problem.model.layout, solution.params[0], solution.status[0]
     if status == Status.UNDEFINED:
@@ -61,131 +62,81 @@ def diagnose(problem: Problem, solution: Solution) -> Separation:
         )
     if status != Status.FLAT or layout.size > _MOST_ANALYSED:
         raise _unconverged(problem, solution)
-    ratios, directions, metric = _against(
-        solution.information.dense()[0], at_cold.information.dense()[0]
-    )
-    flat = _vanished(ratios, directions)
-    if not flat.any() or (ratios[~flat] < 0).any():
+    shape = flatness(solution.information.dense()[0], at_cold.information.dense()[0])
+    if not shape.is_explained:
         raise _unconverged(problem, solution)
-    involved, labels = _involved(problem, directions, flat)
-    travelled = directions[:, flat] @ (directions[:, flat].T @ metric @ (free - cold))
-    back, onward = (objective((free + k * travelled)[None], _ONE, 2).value[0] for k in (-1, 0.1))
-    if back > solution.value[0] - 1e-4 or onward < solution.value[0] - 1e-4:
-        raise _unidentified(labels)
+
+    def values(points: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.asarray(objective(points, np.zeros(len(points), int), 2).value)
+
+    value, involved = solution.value[0], shape.involved(layout.report)
+    travelled = shape.along(free - cold)
+    if not is_rising(values, free, value, travelled):
+        raise _unidentified(problem, involved)
     heading = layout.report @ travelled
     signs = np.where(involved, np.where(heading < 0, -1.0, 1.0), 0)
-    signs[_undetermined(problem, solution, directions[:, flat], metric, involved)] = np.nan
-    names = np.array(layout.labels, object)
+    signs = forced_signs(problem, free, shape.directions[:, shape.flat], signs)
+    return Separation(signs, shape.inverse(), _note(problem, signs), heading)
+
+
+def _note(problem: Problem, signs: np.ndarray) -> str:
     note = (
-        f"Quasi-separation: the likelihood keeps rising as {listed(names[np.abs(signs) == 1], 20)} "
+        f"Quasi-separation: the likelihood keeps rising as {_labels(problem, np.abs(signs) == 1)} "
         "go to infinity, so they have no standard errors. "
     )
     if np.isnan(signs).any():
-        note += f"Any value of {listed(names[np.isnan(signs)], 20)} then fits as well as another. "
-    note += f"The other estimates, and predictions for the fitted rows, stand. {_remedy(problem)}"
-    inverse = (directions[:, ~flat] / ratios[~flat]) @ directions[:, ~flat].T
-    return Separation(signs, inverse, note, heading)
-
-
-def _undetermined(
-    problem: Problem, solution: Solution, flat: np.ndarray, metric: np.ndarray, involved: np.ndarray
-) -> np.ndarray:
-    """The parameters that could stay at their start while the others run off, at no loss.
-
-    Such is the log of 0/0, which compares two levels that a group both lacks. If only one of
-    several must run off, the data do not say which, and all are left as infinite.
-    """
-    free, positions = solution.params[0], np.flatnonzero(involved)
-    if flat.shape[1] == 1:
-        return positions[:0]
-    travelled = flat.T @ metric @ (free - problem.cold_start())
-    loadings = (problem.model.layout.report @ flat)[positions]
-    loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
-    without = travelled - loadings * (loadings @ travelled)[:, None]
-    points = free + (3 * without - travelled) @ flat.T
-    with np.errstate(all="ignore"):
-        values = problem.objective()(points, np.zeros(len(points), int), 1).value
-    idle = np.abs(values - solution.value[0]) < 1e-4
-    return positions[:0] if idle.all() else positions[idle]
+        note += f"Any value of {_labels(problem, np.isnan(signs))} then fits as well as another. "
+    return (
+        f"{note}The other estimates, and predictions for the fitted rows, stand. {_remedy(problem)}"
+    )
 
 
 def headings(
     problem: Problem, information: np.ndarray, reference: np.ndarray, moved: np.ndarray
 ) -> np.ndarray:
     """For a refit that `moved` to a flat place: ±1 where it diverges, NaN where it is unknown."""
-    layout = problem.model.layout
-    ratios, directions, metric = _against(information, reference)
-    flat = _vanished(ratios, directions)
-    heading = layout.report @ (directions[:, flat] @ (directions[:, flat].T @ metric @ moved))
+    layout, shape = problem.model.layout, flatness(information, reference)
+    heading = layout.report @ shape.along(moved)
     scales = np.array([layout.coding.columns[p.column].scale for p in layout.parameters])
     ends = np.where(np.abs(heading) * scales > 0.5, np.sign(heading), np.nan)
-    return np.where(_involved(problem, directions, flat)[0], ends, 0)
+    return np.where(shape.involved(layout.report), ends, 0)
 
 
-def _vanished(ratios: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """An extreme row inflates the reference, so the curvature must be small in itself too."""
-    curvatures = np.abs(ratios) / (directions**2).sum(-2)
-    return np.asarray((np.abs(ratios) < _VANISHED) & (curvatures < 1e-3))
-
-
-def refuse_ridge(problem: Problem, solution: Solution) -> None:
-    """Newton's method can settle on a curved ridge, whose Hessian is singular only at its crest.
-
-    Every unit's score is flat along such a ridge, which tells it from mere collinearity.
-    """
-    spec, layout = problem.model.spec, problem.model.layout
-    if (
-        not (spec.scaled or spec.custom or spec.choice or spec.name == "stereotype")
-        or layout.size > _MOST_ANALYSED
-    ):
-        return
-    information = solution.information.dense()[0]
-    unit = np.diag(information) ** -0.5
-    values, vectors = np.linalg.eigh(information * np.outer(unit, unit))
-    if values[0] > 1e-5:
-        return
-    directions = vectors * unit[:, None] / np.sqrt(np.abs(values))
-    weights, along = problem.likelihood.weights[0], layout.basis @ directions
-    pieces = problem.likelihood.scores(layout.full_from_free(solution.params[0]))
-    products = problem.total(
-        sum(((s := scores @ along).T * weights[units]) @ s for units, scores in pieces)
-    )
-    ratios, rotation = np.linalg.eigh(products)
-    if (flat := ratios < 1e-4).any():
-        raise _unidentified(_involved(problem, directions @ rotation, flat, 0.5)[1])
-
-
-def _involved(
-    problem: Problem, directions: np.ndarray, flat: np.ndarray, share: float = 1e-4
-) -> tuple[np.ndarray, str]:
-    """Which reported parameters move along the flat directions, and their labels."""
+def refuse_ridge(problem: Problem, solution: State) -> None:
+    """Refuse a fit that has settled on a curved ridge."""
     layout = problem.model.layout
-    loadings = layout.report @ directions
-    involved = np.linalg.norm(loadings[:, flat], axis=1) > share * np.linalg.norm(loadings, axis=1)
-    return involved, listed(
-        [label for label, hit in zip(layout.labels, involved, strict=True) if hit], 20
-    )
+    if problem.model.spec.is_linear or layout.size > _MOST_ANALYSED:
+        return
+    information = Dense(solution.information.dense())
+    if np.linalg.eigvalsh(information.scaled()[0][0])[0] > NEARLY_SINGULAR:
+        return
+
+    def score_products(directions: np.ndarray) -> np.ndarray:
+        weights, along = problem.likelihood.weights[0], layout.basis @ directions
+        products = np.zeros((layout.size, layout.size))
+        for units, scores in problem.likelihood.scores(layout.full_from_free(solution.params[0])):
+            projected = scores @ along
+            products += (projected.T * weights[units]) @ projected
+        return np.asarray(problem.total(products))
+
+    ridge = curved_ridge(information.matrix[0], score_products)
+    if ridge.flat.any():
+        raise _unidentified(problem, ridge.involved(layout.report, 0.5))
 
 
-def _unidentified(labels: str) -> ConvergenceError:
+def _labels(problem: Problem, chosen: np.ndarray) -> str:
+    return listed(np.array(problem.model.layout.labels, object)[chosen], 20)
+
+
+def _unidentified(problem: Problem, involved: np.ndarray) -> ConvergenceError:
     return ConvergenceError(
-        f"The model is not identified: {labels} can change together without changing the "
-        "likelihood. Drop one of the terms or options involved."
+        f"The model is not identified: {_labels(problem, involved)} can change together without "
+        "changing the likelihood. Drop one of the terms or options involved."
     )
 
 
-def _against(
-    information: np.ndarray, reference: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Generalised eigenvalues and vectors against `reference`, which is first made definite."""
-    values, vectors = np.linalg.eigh(reference)
-    values = np.maximum(np.abs(values), 1e-9 * np.abs(values).max())
-    whiten = vectors / np.sqrt(values)
-    ratios, rotation = np.linalg.eigh(whiten.T @ information @ whiten)
-    return ratios, whiten @ rotation, (vectors * values) @ vectors.T
-
-
-def _unconverged(problem: Problem, solution: Solution) -> ConvergenceError:
+def _unconverged(problem: Problem, solution: State) -> ConvergenceError:
     layout = problem.model.layout
     moved = np.abs(solution.params[0] - problem.cold_start())
     farthest = layout.labels[

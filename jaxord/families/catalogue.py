@@ -34,6 +34,10 @@ class Spec:
     choice: ChoiceSpec | None = None
     custom: Family | None = None
 
+    @property
+    def is_linear(self) -> bool:
+        return not (self.scaled or self.custom or self.choice or self.name == "stereotype")
+
     def family(self, levels: int) -> Family:
         family = self.conditional_family(levels)
         return with_random_intercept(family) if self.points else family

@@ -12,6 +12,7 @@ from jax import Array
 from scipy.linalg import block_diag
 
 from jaxord.data.names import listed
+from jaxord.engine.arrays import take
 from jaxord.engine.derivatives import cross_product, row_derivatives
 from jaxord.engine.newton import Status, maximise
 from jaxord.engine.rows import RowLikelihood
@@ -180,7 +181,7 @@ def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None =
     solution = maximise(problem.objective(likelihood), np.stack([start, cold]))
     free = solution.params
     diverging = np.zeros((count, len(layout.parameters)))
-    naive = np.array([inverse(solution.information.take(np.array([k]))) for k in range(count)])
+    naive = np.array([inverse(take(solution.information, [k])) for k in range(count)])
     for k in np.flatnonzero(solution.status != Status.CONVERGED):
         alone = whole.with_model(
             problem.model, whole.sample.recoded(outcomes[k].astype(np.int32), (0, 1))

@@ -74,7 +74,8 @@ def _on_every_level(small: Estimate, large: Estimate) -> tuple[Problem, Problem]
     samples = [fit.rows(_PURPOSE).problem.sample for fit in (small, large)]
     count, levels = len(samples[0].y), len(small.model.levels)
     spaced = np.arange(0, count, -(-count // _MOST_ROWS) | 1)
-    positions = np.unique(np.concatenate([spaced, *_first_rows(small), *_first_rows(large)]))
+    telling = [differing_rows(small, large), *_first_rows(small), *_first_rows(large)]
+    positions = np.unique(np.concatenate([spaced, *telling]))
     renumbered = np.zeros(levels, np.int32)
     renumbered[samples[0].y] = samples[1].y
     outcomes = (np.arange(levels, dtype=np.int32), renumbered)
@@ -88,6 +89,18 @@ def _on_every_level(small: Estimate, large: Estimate) -> tuple[Problem, Problem]
         model = _within_a_group(fit.model)
         problems.append(pose_frame(model, frame, np.tile(y, len(positions)), fit.placement))
     return problems[0], problems[1]
+
+
+def differing_rows(small: Estimate, large: Estimate) -> np.ndarray:
+    """Some rows in which a predictor of both fits has different values, if both are in memory."""
+    one, other = small.problem.sample, large.problem.sample
+    rows = [np.zeros(0, int)]
+    if one.positions is None and other.positions is None:
+        for name in small.model.coding.variables.keys() & large.model.coding.variables.keys():
+            a, b = (sample.frame[name].reset_index(drop=True) for sample in (one, other))
+            if not a.equals(b):
+                rows.append(np.flatnonzero(a.to_numpy(object) != b.to_numpy(object))[:100])
+    return np.concatenate(rows)
 
 
 def _first_rows(fit: Estimate) -> list[np.ndarray]:

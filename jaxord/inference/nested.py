@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from jaxord.errors import DataError
+from jaxord.estimation.corrections.weak_signal import has_scores
 from jaxord.estimation.covariance import of
 from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.refits import refit
 from jaxord.inference.calibration.sparse import calibrated, for_few_groups, null_fit
 from jaxord.inference.distributions import chi2_p
 from jaxord.inference.nesting import constraints_within, require_same_errors, require_same_rows
 from jaxord.inference.results import UNTESTED, Test, chi2_test, noted, test_table
-from jaxord.inference.statistics import likelihood_statistics
-from jaxord.inference.wald import rao_scott
+from jaxord.inference.statistics import likelihood_statistics, slopes
+from jaxord.inference.wald import rao_scott, selector
 
 
 def ratio_test(
@@ -65,7 +67,18 @@ def nested_test(small: Estimate, large: Estimate) -> Test:
     rows, target = constraints_within(small, large)
     test = ratio_test(large, small.loglik, rows, target=target)
     test = at_boundary(test, edges_among(large, rows))
+    if has_scores(large.model) and not slopes(small).size:  # without slopes there are no scores
+        rows, target = selector(slopes(large), len(large.params)), np.zeros(len(slopes(large)))
     return calibrated(test, large, rows, null_fit(large, rows, target), ratio=True)
+
+
+def _integrated_alike(fits: list[Estimate], purpose: str) -> list[Estimate]:
+    """The fits, all with the most quadrature points that any has, whose errors then cancel."""
+    points = max(fit.model.spec.points for fit in fits)
+    return [
+        refit(fit, purpose, points=points) if 0 < fit.model.spec.points < points else fit
+        for fit in fits
+    ]
 
 
 def lr_test(a: Fitted, b: Fitted) -> pd.DataFrame:
@@ -81,7 +94,7 @@ def lr_test(a: Fitted, b: Fitted) -> pd.DataFrame:
             raise found.refuse("lr_test", "a pooled fit has no likelihood. Use jo.wald_test.")
     require_same_rows([small, large], "lr_test")
     require_same_errors(small, large)
-    test = nested_test(small, large)
+    test = nested_test(*_integrated_alike([small, large], "lr_test"))
     note = (
         "There is no p-value: what is tested is infinite, or its variance cannot be estimated from "
         "so few clusters or events."
@@ -103,6 +116,7 @@ def compare(*fits: Fitted, names: Sequence[str] | None = None) -> pd.DataFrame:
     for one in found:
         if one.crossed:
             one.require_plain_likelihood("compare")
+    found = _integrated_alike(found, "compare")
     columns = ["n_params", "loglik", "aic", "bic"]
     table = pd.DataFrame(
         [likelihood_statistics(one, tested=False) for one in found],

@@ -7,7 +7,7 @@ import numpy as np
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.families.choice import ChoiceSpec
-from jaxord.inference.embedding import Constraints, embedded
+from jaxord.inference.embedding import Constraints, differing_rows, embedded
 from jaxord.inference.wald import independent_constraints, selector
 
 _NAME_CHECK_ROWS = 1000
@@ -31,7 +31,10 @@ def require_same_rows(fits: list[Estimate], purpose: str) -> None:
                 "the fit that has fewer."
             )
         if not _same_outcome(first, other):
-            raise DataError(f"{purpose} needs fits of the same outcome with the same levels.")
+            raise DataError(
+                f"{purpose} needs fits of the same outcome with the same levels, and with the "
+                "rows in the same order."
+            )
 
 
 def require_same_errors(small: Estimate, large: Estimate) -> None:
@@ -89,6 +92,7 @@ def _keeps_groups(small: Estimate, large: Estimate) -> bool:
     if not a.points:
         return True
     same_kind = (a.name, a.link, a.against) == (b.name, b.link, b.against)
+    same_kind |= len(small.model.levels) == 2 and a.link == b.link
     return bool(b.points) and same_kind and _same_groups(small, large)
 
 
@@ -103,6 +107,8 @@ def _same_columns(small: Estimate, large: Estimate) -> bool:
     """Whether columns of the same name hold the same numbers, as a label alone cannot show."""
     if not (small.optimum and large.optimum):
         return True
+    if not small.model.spec.choice and differing_rows(small, large).size:
+        return False
     names = {
         column.name: k
         for k, column in enumerate(large.model.coding.columns)
@@ -159,11 +165,11 @@ def _by_label(small: Estimate, large: Estimate) -> Constraints | None:
 
 
 def _extends(small: ChoiceSpec, large: ChoiceSpec) -> bool:
-    """Whether the larger keeps the smaller's nests, panels and distributions."""
+    """Whether the larger keeps the smaller's nests, panels, draws and distributions."""
     before, after = (
         {(one.name, one.distribution) for one in spec.random} for spec in (small, large)
     )
-    same_panels = not small.random or small.panel == large.panel
+    same_panels = not small.random or (small.panel, small.draws) == (large.panel, large.draws)
     return before <= after and same_panels and small.nests in ((), large.nests)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxord.engine.information import Dense
-from jaxord.engine.newton import Solution, Status
+from jaxord.engine.newton import State, Status
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.replicates import converged_params, solve_replicates
@@ -30,7 +30,7 @@ class Runs:
     p_values: dict[str, np.ndarray]
 
 
-def _covariances(solution: Solution) -> np.ndarray:
+def _covariances(solution: State) -> np.ndarray:
     """Of the free parameters."""
     good, identity = solution.status == Status.CONVERGED, np.eye(solution.params.shape[1])
     information = np.where(good[:, None, None], solution.information.dense(), identity)

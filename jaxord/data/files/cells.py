@@ -1,7 +1,7 @@
 """Give a column of text cells its type, reading numbers as the file spells them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxord.data.dtypes import EXACT_IN_FLOAT
+from jaxord.data.files.ticks import Ticks, are_ticks
 from jaxord.data.values import MISSING_WORDS
 from jaxord.errors import DataError
 
@@ -29,7 +30,6 @@ def _number(mark: str, groups: str) -> str:
 
 
 _NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
-_CODES = re.compile(r"[1-9][0-9]?(,[1-9][0-9]?)*")
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
 
 
@@ -37,8 +37,10 @@ def decimal_mark(rows: Sequence[Sequence[str]], delimiter: str) -> str | None:
     """The mark that some number in the file must be using, if they agree."""
     cells = set(chain.from_iterable(rows))
     if any("," in cell for cell in cells):
-        columns = map(set, zip(*rows, strict=True))
-        cells = set().union(*(column for column in columns if not _lists_codes(column)))
+        columns = zip(*rows, strict=True)
+        cells = set().union(
+            *(column for column in columns if are_ticks(column, len(rows)) is Ticks.NO)
+        )
     marked = pa.array([cell for cell in cells if "." in cell or "," in cell], pa.string())
     point, comma = (pc.match_substring_regex(marked, pattern) for pattern in _NUMBER.values())
     only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
@@ -46,30 +48,25 @@ def decimal_mark(rows: Sequence[Sequence[str]], delimiter: str) -> str | None:
     return marks[0] if len(marks) == 1 or (marks and delimiter == ",") else None
 
 
-def _lists_codes(cells: Collection[str]) -> bool:
-    """Whether these are answers to "tick all that apply", such as 2 and 1,3, and not decimals.
-
-    Ticked codes always rise, in several pairs with different ends, and are also given alone.
-    """
-    given = [cell for cell in cells if cell and cell.lower() not in MISSING_WORDS]
-    if not all(map(_CODES.fullmatch, given)):
+def _is_list(name: str, cells: Any, mark: str | None) -> bool:
+    if not pc.any(pc.match_substring(cells, ",")).as_py():
         return False
-    lists = [list(map(int, cell.split(","))) for cell in given if "," in cell]
-    alone = [int(cell) for cell in given if "," not in cell]
-    if any(len(codes) > 2 for codes in lists):
-        return True
-    ends = {last for _, last in lists}
-    rising = all(first < last for first, last in lists)
-    return rising and min(len(ends), len(set(alone))) > 1 and max(ends) <= max(alone) + 1
+    distinct = pc.unique(pc.utf8_trim_whitespace(cells)).drop_null().to_pylist()
+    ticks = are_ticks(distinct, len(cells))
+    if ticks is Ticks.PERHAPS and mark is None:
+        example = next(cell for cell in distinct if "," in cell)
+        raise DataError(
+            f"In the column {name!r}, {example!r} could be a decimal or a list of ticked codes. "
+            'Give decimal="," (--decimal) for numbers, or decimal="." to keep lists as text.'
+        )
+    return ticks is Ticks.SURELY or (ticks is Ticks.PERHAPS and mark == ".")
 
 
 def typed(name: str, cells: Any, mark: str | None, delimiter: str, may_list: bool = False) -> Any:
     """Numbers, true and false, or text, from Arrow strings. `mark` is the file's, if known."""
     # One word near the top spares a column of text the tests of every cell.
     is_text = any(_is_word(cell.strip()) for cell in cells[:5].to_pylist() if cell)
-    if may_list and not is_text and (mark != "." or delimiter != ","):
-        has_comma = pc.any(pc.match_substring(cells, ",")).as_py()
-        is_text = has_comma and _lists_codes(pc.unique(pc.utf8_trim_whitespace(cells)).to_pylist())
+    is_text = is_text or (may_list and _is_list(name, cells, mark))
     if not is_text and (numbers := _plain_numbers(cells, mark, delimiter)) is not None:
         return numbers
     cells = pc.utf8_trim_whitespace(cells)

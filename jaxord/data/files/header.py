@@ -2,13 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from itertools import takewhile
-from typing import Any, NamedTuple
-
-import numpy as np
-import pandas as pd
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from jaxord.data.files.options import Reading
 from jaxord.errors import DataError
@@ -19,8 +14,6 @@ Row = Sequence[str]
 _QUALTRICS = {("startdate", "start date"), ("responseid", "response id"), ("v1", "responseid")}
 _WHOLE_QUESTION = ("response", "open-ended response")
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
-_TOTAL = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
-_SUMMARY = re.compile(rf"{_TOTAL.pattern}|\s*(sum|mean|average|median|sd):?\s*", re.IGNORECASE)
 
 
 class Header(NamedTuple):
@@ -66,43 +59,6 @@ def find_header(rows: Sequence[Row], numbers: Sequence[int], reading: Reading) -
 
 def holds_number(row: Row) -> bool:
     return any(_NUMBER.fullmatch(cell) for cell in row)
-
-
-def summary_rows(
-    first_cells: Callable[[], Sequence[object]],
-    last: Sequence[object],
-    others: Callable[[], Iterable[Any]],
-) -> int:
-    """How many of the `last` rows, by their first cells, are a total and perhaps a mean.
-
-    They are observations if any other row begins as they do, or if "Total" is one of a question's
-    answers and the `others` columns go on as before.
-    """
-    count = sum(1 for _ in takewhile(partial(_is, _SUMMARY), reversed(last)))
-    if not any(_is(_TOTAL, cell) for cell in last[len(last) - count :]):
-        return 0
-    firsts = first_cells()
-    if sum(_is(_SUMMARY, cell) for cell in firsts) > count:
-        return 0
-    answers = [cell for cell in firsts[:-1] if isinstance(cell, str) and not holds_number([cell])]
-    may_be_answer = count == 1 and len(set(answers)) < len(answers)
-    return 0 if may_be_answer and not any(map(_ends_as_a_total, others())) else count
-
-
-def _ends_as_a_total(values: Any) -> bool:
-    """With its sum, with a number far above the rest, or with its only blank."""
-    column = pd.Series(values)
-    above, last = column.iloc[:-1], column.iloc[-1]
-    if pd.isna(last):
-        return bool(above.notna().all())
-    if column.dtype.kind not in "iuf" or above.isna().all():
-        return False
-    is_sum = np.isclose(last, above.sum(), rtol=1e-3) and last != above.max()
-    return bool(is_sum or last > 3 * above.max() - 2 * above.min())
-
-
-def _is(pattern: re.Pattern[str], cell: object) -> bool:
-    return isinstance(cell, str) and bool(pattern.fullmatch(cell))
 
 
 def _likeliest(rows: Sequence[Row]) -> int:

@@ -30,7 +30,7 @@ def read_parquet(path: Path, reading: Reading) -> pd.DataFrame:
     frame = frame.assign(**counted)[names] if counted else frame
     attrs, codebooks = arrow.stored_attrs(dataset.schema), {}
     for name, dtype in frame.dtypes.items():
-        codebook = stored_codebook(attrs, name)
+        codebook = stored_codebook(attrs, name, dtype)
         anew = reading.non_answers != PHRASES
         if anew and codebook.codes and None not in codebook.codes:
             codebook = declared_anew(codebook, reading.non_answers)

@@ -14,12 +14,12 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxord.data.files.footer import MOST_FOOTER_ROWS, footer_rows
 from jaxord.data.files.header import (
     MOST_TITLE_ROWS,
     Header,
     find_header,
     holds_number,
-    summary_rows,
 )
 from jaxord.data.files.options import Reading
 from jaxord.errors import DataError
@@ -56,7 +56,7 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
     columns = {}
     for name, place in header.positions.items():
         cells = table[str(place)]
-        columns[name] = typed(name, cells, mark, head.delimiter, reading.decimal is None)
+        columns[name] = typed(name, cells, mark, head.delimiter, reading.decimal != ",")
         if _UNDECODED in name or (columns[name].dtype == "str" and _holds_undecoded(cells)):
             _refuse_undecodable(path, encoding, name)
     # Copying joins the columns into blocks, without which pandas warns about a wide frame.
@@ -242,12 +242,14 @@ def _body(grid: _Grid, header: Header, mark: str | None) -> Any:
     table = table.filter(~blank) if blank.any() else table
 
     def others() -> Iterator[Any]:
+        if header.first + 1 == grid.width:
+            return iter(())
         whole = pyarrow.Table.from_batches(grid.batches(range(header.first + 1, grid.width)))
         whole = whole.filter(~blank)
         return (typed("", cells, mark or ".", grid.delimiter) for cells in whole.columns)
 
-    last = table[0][-5:].to_pylist()
-    return table[: len(table) - summary_rows(table[0].to_pylist, last, others)]
+    last = table[0][-MOST_FOOTER_ROWS:].to_pylist()
+    return table[: len(table) - footer_rows(table[0].to_pylist, last, others)]
 
 
 def _blank_rows(table: Any) -> np.ndarray:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.dtypes import EXACT_IN_FLOAT
-from jaxord.data.files.header import find_header, summary_rows
+from jaxord.data.files.footer import MOST_FOOTER_ROWS, footer_rows
+from jaxord.data.files.header import find_header
 from jaxord.data.files.options import Reading
 from jaxord.data.names import listed, nearest
 from jaxord.data.values import MISSING_WORDS, native
@@ -32,7 +33,7 @@ def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
         cells = list(zip(*body, strict=True))[header.first + 1 :]
         return (_column("", own, reading.decimal or ".") for own in cells)
 
-    body = body[: len(body) - summary_rows(lambda: firsts, firsts[-5:], others)]
+    body = body[: len(body) - footer_rows(lambda: firsts, firsts[-MOST_FOOTER_ROWS:], others)]
     columns = {
         name: _column(name, [row[place] for row in body], reading.decimal)
         for name, place in header.positions.items()

@@ -7,6 +7,7 @@ categories. `attrs` holds a copy as JSON, which serves numeric columns and reach
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import reduce
 from typing import Any
 
 import pandas as pd
@@ -72,6 +73,14 @@ class Codebook:
         labels = tuple(next(moved) if label in chosen else label for label in codes)
         return replace(self, codes=tuple(map(codes.get, labels)), labels=labels)
 
+    def joined(self, other: "Codebook") -> "Codebook":
+        """For both columns, end to end. A label keeps the first code that it was given."""
+        codes = dict(zip(self.labels, self.codes, strict=True))
+        for label, code in zip(other.labels, other.codes, strict=True):
+            codes.setdefault(label, None if code in self.codes else code)
+        non_answers = tuple(dict.fromkeys(self.non_answers + other.non_answers))
+        return Codebook(tuple(codes.values()), tuple(codes), non_answers, self.all_real)
+
     def renamed(self, names: Mapping[Any, Any]) -> "Codebook":
         labels, non_answers = (
             tuple(names.get(label, label) for label in own)
@@ -79,8 +88,9 @@ class Codebook:
         )
         return replace(self, labels=labels, non_answers=non_answers)
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
+    def to_json(self, dtype: Any) -> str:
+        """With the column's categories, by which any later change of their names is known."""
+        return json.dumps(asdict(self) | {"categories": _text_categories(dtype)})
 
     def __repr__(self) -> str:
         return f"<codebook of {len(self.labels)} labels; non-answers {list(self.non_answers)}>"
@@ -89,14 +99,23 @@ class Codebook:
 NO_CODEBOOK = Codebook()
 
 
-def stored_codebook(attrs: Mapping[str, Any], name: str) -> Codebook:
-    """The copy that a frame's `attrs` hold for a column."""
+def stored_codebook(attrs: Mapping[str, Any], name: str, dtype: Any = None) -> Codebook:
+    """The copy that a frame's `attrs` hold for a column, which now has this `dtype`."""
     text = attrs.get(ATTRIBUTE, {}).get(name)
     if text is None:
         return NO_CODEBOOK
     given = json.loads(text)
     codes, labels, non_answers = (tuple(given[key]) for key in ("codes", "labels", "non_answers"))
-    return Codebook(codes, labels, non_answers, given["all_real"])
+    codebook = Codebook(codes, labels, non_answers, given["all_real"])
+    before, now = given.get("categories", []), _text_categories(dtype)
+    changes = {old: new for old, new in zip(before, now, strict=False) if old != new}
+    are_renamed = len(before) == len(now) and set(labels).isdisjoint(changes.values())
+    return codebook.renamed(changes) if are_renamed else codebook
+
+
+def _text_categories(dtype: Any) -> list[str]:
+    categories = dtype.categories.tolist() if isinstance(dtype, pd.CategoricalDtype) else []
+    return categories if all(isinstance(one, str) for one in categories) else []
 
 
 def carried_codebook(dtype: Any) -> Codebook:
@@ -136,9 +155,9 @@ class Labelled(pd.Categorical):
 
     @classmethod
     def _concat_same_type(cls, to_concat: Sequence[Any], axis: int = 0) -> Any:
-        first = to_concat[0]
         joined = pd.Categorical._concat_same_type(to_concat, axis)
-        return first._carrying(joined, carried_codebook(first.dtype)) if axis == 0 else joined
+        codebook = reduce(Codebook.joined, (carried_codebook(one.dtype) for one in to_concat))
+        return to_concat[0]._carrying(joined, codebook) if axis == 0 else joined
 
 
 def with_codebook(column: pd.Series, codebook: Codebook) -> pd.Series:
@@ -163,7 +182,7 @@ def with_codebooks(
             frame[name] = with_codebook(frame[name], codebook)
         stored.pop(name, None)
         if codebook != NO_CODEBOOK:
-            stored[name] = codebook.to_json()
+            stored[name] = codebook.to_json(dtypes[name])
     kept = {key: value for key, value in attrs.items() if key != ATTRIBUTE}
     frame.attrs = kept | ({ATTRIBUTE: stored} if stored else {})
     return frame

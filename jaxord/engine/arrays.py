@@ -1,0 +1,74 @@
+"""What lets one function run on the host's NumPy arrays, and also under `jit` and `vmap`.
+
+The solver is written against the array API, which NumPy and JAX share. These are the few
+operations in which they differ.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Tree = TypeVar("Tree")
+
+
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of these is JAX's, and otherwise NumPy."""
+    on_host = all(isinstance(array, np.ndarray | np.generic) for array in arrays)
+    return np if on_host else jnp
+
+
+def assigned(array: Any, index: Any, values: Any) -> Any:
+    """`array` with `values` at `index`. A NumPy array is changed in place."""
+    if isinstance(array, jax.Array):
+        return array.at[index].set(values)
+    array[index] = values
+    return array
+
+
+def take(tree: Tree, members: Any) -> Tree:
+    """Some members of a batch, whose arrays all have the members on their first axis."""
+    return jax.tree.map(lambda array: array[members], tree)
+
+
+def put(tree: Tree, members: Any, part: Tree) -> Tree:
+    """The batch with these `members` replaced by `part`."""
+    return jax.tree.map(lambda array, values: assigned(array, members, values), tree, part)
+
+
+def select(chosen: Any, first: Tree, second: Tree) -> Tree:
+    """Each member from `first` if it is `chosen`, and otherwise from `second`."""
+    xp = namespace(chosen)
+    if xp is np and chosen.all():
+        return first
+
+    def either(one: Any, other: Any) -> Any:
+        return xp.where(chosen.reshape(-1, *(1,) * (one.ndim - 1)), one, other)
+
+    return jax.tree.map(either, first, second)
+
+
+def where_needed(needed: Any, function: Callable[..., Tree], usual: Tree, *arrays: Any) -> Tree:
+    """`usual`, but `function(*arrays)` for the members that need it. It is not run if none do."""
+    if namespace(needed) is np:
+        return put(usual, needed, function(*take(arrays, needed))) if needed.any() else usual
+
+    # Under `vmap`, `lax.cond` would run both branches. A loop runs only if some member asks.
+    def once(state: tuple[Any, Tree]) -> tuple[Any, Tree]:
+        pending, result = state
+        # Tied to the loop's state, the work cannot be hoisted out of the loop.
+        _, inputs = jax.lax.optimization_barrier((pending, arrays))
+        return jnp.zeros_like(pending), select(pending, function(*inputs), result)
+
+    return jax.lax.while_loop(lambda state: state[0].any(), once, (needed, usual))[1]
+
+
+def smallest_pivots(matrices: Any) -> Any:
+    """Each matrix's smallest Cholesky pivot. It is NaN or zero if the matrix is not definite."""
+    xp = namespace(matrices)
+    try:
+        return xp.linalg.diagonal(xp.linalg.cholesky(matrices)).min(axis=1, initial=1)
+    except np.linalg.LinAlgError:  # NumPy does not say which one failed
+        return np.sqrt(np.maximum(np.linalg.eigvalsh(matrices)[:, 0], 0))
