@@ -8,18 +8,11 @@ from typing import TYPE_CHECKING, Any
 _collecting = gc.isenabled()
 gc.disable()
 try:
+    from jaxord.api import models as _models
     from jaxord.api.assumed import Truth, assume
     from jaxord.api.derived import binary_fits, bootstrap, pool
     from jaxord.api.fit import Fit, load
-    from jaxord.api.models import (
-        adjacent_category,
-        choice,
-        continuation_ratio,
-        fit,
-        multinomial,
-        ordinal,
-        stereotype,
-    )
+    from jaxord.api.models import *  # noqa: F403
     from jaxord.api.selection import Selection, select_model
     from jaxord.api.simulation import power, simulate, simulation_study
     from jaxord.data.files import read
@@ -27,8 +20,6 @@ try:
     from jaxord.data.source import Shard
     from jaxord.data.survey import SurveyDesign
     from jaxord.errors import ConvergenceError, DataError, FitWarning
-    from jaxord.families import links
-    from jaxord.families.protocol import Family, Linear, Shared, Thresholds
     from jaxord.inference.brant import brant
     from jaxord.inference.choices import elasticities, shares
     from jaxord.inference.cutpoints import cutpoint_fits
@@ -42,6 +33,8 @@ try:
     from jaxord.inference.parallel import parallel_tests
     from jaxord.inference.terms import term_tests
     from jaxord.inference.willingness import willingness_to_pay
+    from jaxord.models import links
+    from jaxord.models.base.family import Family, Linear, Shared, Thresholds
     from jaxord.present.descriptive import frequencies, table_one
     from jaxord.present.explain import explain
     from jaxord.present.models_table import table
@@ -68,20 +61,16 @@ __all__ = [
     "Table",
     "Thresholds",
     "Truth",
-    "adjacent_category",
     "assume",
     "binary_fits",
     "bootstrap",
     "brant",
-    "choice",
     "compare",
-    "continuation_ratio",
     "contrast",
     "cutpoint_fits",
     "effects",
     "elasticities",
     "explain",
-    "fit",
     "frequencies",
     "goodness_of_fit",
     "group_effects",
@@ -91,9 +80,7 @@ __all__ = [
     "load",
     "lr_test",
     "merge_tests",
-    "multinomial",
     "observed_expected",
-    "ordinal",
     "parallel_tests",
     "plot",
     "pool",
@@ -107,13 +94,13 @@ __all__ = [
     "shares",
     "simulate",
     "simulation_study",
-    "stereotype",
     "table",
     "table_one",
     "term_tests",
     "wald_test",
     "willingness_to_pay",
 ]
+__all__ += _models.__all__
 
 
 def __getattr__(name: str) -> Any:

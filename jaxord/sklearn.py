@@ -8,27 +8,39 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from jaxord.api.options import one_of
 from jaxord.data.coding import learn_coding
 from jaxord.data.formula import Expression
-from jaxord.data.names import listed
 from jaxord.engine.devices import choose
 from jaxord.errors import DataError
+from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD, Ridge
 from jaxord.estimation.fitting import estimate, pose_frame
 from jaxord.estimation.matrices import matrix_of
 from jaxord.estimation.model import Model
-from jaxord.families.catalogue import Spec
-from jaxord.families.links import LINKS
-from jaxord.families.protocol import MAIN
 from jaxord.inference.predict import probabilities
+from jaxord.messages import listed
+from jaxord.models.base.family import MAIN
+from jaxord.models.base.spec import Spec
+from jaxord.models.cumulative import Ordinal
+from jaxord.models.multinomial import Multinomial
 
 __all__ = ["MultinomialClassifier", "OrdinalClassifier"]
 
 
 def _frame(x: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(x, columns=[f"x{k}" for k in range(x.shape[1])], copy=False)
+
+
+def _weights(given: Any, rows: int) -> np.ndarray:
+    if given is None or np.isscalar(given):
+        given = np.full(rows, 1.0 if given is None else given)
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,) or (weights < 0).any():
+        raise DataError(f"sample_weight must hold {rows:,} numbers, none of them negative.")
+    if not weights.any():
+        raise DataError("sample_weight is zero in every row; at least one must be non-zero.")
+    return np.asarray(weights)
 
 
 def _declared_order(y: Any) -> list[Any] | None:
@@ -47,7 +59,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     _constants: ClassVar[str]
     alpha: float
 
-    def _spec(self) -> Spec:
+    def _spec(self, levels: int) -> Spec:
         raise NotImplementedError
 
     def _order(self, declared: Any) -> np.ndarray:
@@ -61,7 +73,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         if not self.alpha >= 0:
             raise DataError(f"alpha must not be negative; got {self.alpha!r}.")
-        weights = _check_sample_weight(sample_weight, x, ensure_non_negative=True)
+        weights = _weights(sample_weight, len(x))
         self.classes_, codes = np.unique(y, return_inverse=True)
         kept, order = weights > 0, self._order(declared)
         self._present = order[np.isin(order, codes[kept])]
@@ -73,11 +85,15 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         position[self._present] = np.arange(len(self._present))
         frame = _frame(x if kept.all() else x[kept])
         coding = learn_coding({MAIN: [(Expression.column(name),) for name in frame]}, frame)[0]
-        model = Model(self._spec(), coding, tuple(range(len(self._present))), "")
+        count, estimator = (
+            len(self._present),
+            Ridge(self.alpha) if self.alpha else MAXIMUM_LIKELIHOOD,
+        )
+        model = Model(self._spec(count), coding, tuple(range(count)), "", estimator)
         problem = pose_frame(model, frame, position[codes[kept]], choose()).reweighted(
             weights[kept]
         )
-        self._estimate = replace(estimate(replace(problem, ridge=self.alpha)), optimum=None)
+        self._estimate = replace(estimate(problem), optimum=None)
         params, layout = self._estimate.params, model.layout
         self.coef_ = params[layout.where(kind="coefficient")].reshape(x.shape[1], -1).T
         setattr(self, self._constants, params[layout.where(column=0)])
@@ -115,8 +131,8 @@ class OrdinalClassifier(_Classifier):
     def __init__(self, alpha: float = 1e-3, link: str = "logit", levels: Any = None) -> None:
         self.alpha, self.link, self.levels = alpha, link, levels
 
-    def _spec(self) -> Spec:
-        return Spec("ordinal", one_of("link", self.link, list(LINKS)))
+    def _spec(self, levels: int) -> Spec:
+        return Ordinal(levels, self.link)
 
     def _order(self, declared: Any) -> np.ndarray:
         levels = declared if self.levels is None else list(self.levels)
@@ -144,5 +160,5 @@ class MultinomialClassifier(_Classifier):
     def __init__(self, alpha: float = 1e-3) -> None:
         self.alpha = alpha
 
-    def _spec(self) -> Spec:
-        return Spec("multinomial")
+    def _spec(self, levels: int) -> Spec:
+        return Multinomial(levels)

@@ -134,7 +134,7 @@ def _report(fit):
 
 
 def _with_data(function):
-    return lambda fit: function(fit, cases() if fit.estimate.model.spec.choice else rows())
+    return lambda fit: function(fit, cases() if fit.estimate.model.spec.has_cases else rows())
 
 
 _PLAIN = (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import jaxord as jo
-from jaxord.families.links import LINKS
+from jaxord.models.links import LINKS
 from tests import datasets
 from tests.checks import assert_printed, assert_same_fit
 from tests.datasets import table

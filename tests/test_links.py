@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from jaxord.families.links import FAR, LINKS
+from jaxord.models.links import FAR, LINKS
 
 DISTRIBUTIONS = {
     "logit": stats.logistic,

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxord as jo
+from jaxord.estimation.uncertainty.joint_tests import effective_count
 from jaxord.inference.calibration.score_test import NullFit
-from jaxord.inference.wald import effective_count
 from tests import datasets
 from tests.checks import reference
 from tests.test_groups import choose, panel

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import jaxord as jo
 from tests import datasets
 from tests.checks import assert_matches, reference
 from tests.models import ZERO_INFLATED
+from tests.saved import write as recording
 from tests.test_contract import data as contract_data
 
 DATA = datasets.synthetic().assign(
@@ -84,6 +86,35 @@ def test_format_one_still_opens():
     )
 
 
+RELEASED = json.loads((Path(__file__).parent / "saved" / "0.1.0-answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_what_release_one_saved_opens_whole(name, tmp_path):
+    """It gives the answers that the release gave, and again once it is saved in today's format."""
+    path = Path(__file__).parent / "saved" / "0.1.0" / f"{name}.json"
+    family = recording.FAMILY if name == "family" else None
+    old, expected = jo.load(path, family), RELEASED[name]
+    old.save(tmp_path / "again.json")
+    again = jo.load(tmp_path / "again.json", family)
+    assert str(again) == str(old)
+    assert json.loads(path.read_text("utf-8"))["errors"] in " ".join(str(old).split())
+    for fit in (old, again):
+        answers = recording.answers(name, fit)
+        assert answers["labels"] == expected["labels"]
+        assert answers["glance"] == pytest.approx(expected["glance"], rel=1e-12)
+        assert_allclose(answers["table"], expected["table"], rtol=1e-9)
+        assert_allclose(answers["predictions"], expected["predictions"], rtol=1e-9)
+
+
+def test_the_file_names_nothing_in_the_code(tmp_path):
+    FITS["factors"]().save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    assert list(document) == ["format", "version", "model", "design", "results"]
+    assert document["model"]["options"] == {"reference": 2}
+    assert not re.search(r'"[A-Z][a-z]+[A-Za-z]*"', path.read_text().replace('"Intercept"', ""))
+
+
 def test_the_file_holds_no_rows(tmp_path):
     for name, rows in [("small", 600), ("large", 6000)]:
         jo.ordinal("y ~ x + f", datasets.synthetic(rows), cluster="g").save(tmp_path / name)
@@ -129,7 +160,7 @@ def test_code_in_a_file_is_never_run(tmp_path, code):
     [
         (lambda t: t[:-50], "damaged"),
         (lambda t: "[1]", "not a saved"),
-        (lambda t: t.replace('"version": 1', '"version": 2'), "newer jaxord"),
+        (lambda t: t.replace('"version": 2', '"version": 3'), "newer jaxord"),
     ],
 )
 def test_damaged_files(tmp_path, change, message):

@@ -9,13 +9,16 @@ import pandas as pd
 
 from jaxord.api.call import Call
 from jaxord.api.fit import Fit
-from jaxord.api.options import OWN_OPTIONS
-from jaxord.data.names import listed, nearest
+from jaxord.api.front_doors import FRONT_DOORS
 from jaxord.data.source import Source
 from jaxord.errors import DataError
-from jaxord.estimation.covariance import Known
 from jaxord.estimation.estimate import Estimate
-from jaxord.families.protocol import Family
+from jaxord.estimation.uncertainty.covariance import Known
+from jaxord.estimation.uncertainty.kinds import Uncertainty
+from jaxord.messages import listed, nearest
+from jaxord.models.base.family import Family
+from jaxord.models.base.spec import Spec
+from jaxord.models.user import UserModel
 
 _REFERENCE_ROWS = 20_000
 _SAMPLING = (
@@ -46,15 +49,15 @@ class Truth:
         return f"Assumed {model.family.name}: {model.formula}\n{values}"
 
 
-def model_of(model: Callable[..., Fit] | Family) -> tuple[str, Family | None]:
+def model_of(model: Callable[..., Fit] | Family) -> tuple[type[Spec], Family | None]:
     if isinstance(model, Family):
-        return "fit", model
-    name = getattr(model, "__name__", None)
-    if name not in OWN_OPTIONS or name in ("fit", "choice"):
+        return UserModel, model
+    spec = next((door.spec for door in FRONT_DOORS.values() if door.function is model), None)
+    if spec is None or spec.is_users or spec.has_cases:
         raise DataError(
             f"model must be a model of rows such as jo.ordinal, or a jo.Family; got {model!r}."
         )
-    return name, None
+    return spec, None
 
 
 def draw_predictors(predictors: Mapping[str, Any], n: int, seed: int) -> pd.DataFrame:
@@ -123,11 +126,11 @@ def assume(
     """
     refuse_sampling(options)
     outcome = formula.split("~")[0].strip(" `")
-    name, family = model_of(model)
+    spec, family = model_of(model)
     source = with_placeholder(
         draw_predictors(predictors, _REFERENCE_ROWS, 0), outcome, list(levels)
     )
-    call = Call(name, formula, source, options, family)
+    call = Call(spec, formula, source, options, family)
     problem, _ = call.pose()
     layout, stated = problem.model.layout, isinstance(levels, Mapping)
     shares = (
@@ -163,9 +166,7 @@ def assume(
         problem.sample.census,
         values,
         nothing,
-        Known(np.diag(nothing)),
-        "assumed",
-        None,
+        Uncertainty(covariance=Known(np.diag(nothing)), description="assumed"),
         np.nan,
         0,
         0.0,

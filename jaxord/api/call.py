@@ -9,10 +9,10 @@ import numpy as np
 
 from jaxord import progress
 from jaxord.api.choice_call import pose_choices
-from jaxord.api.options import caller_names, check_combination, check_names, one_of, settled
+from jaxord.api.front_doors import check_names
+from jaxord.api.options import caller_names, check_combination, settled
 from jaxord.data.coding import Coding
 from jaxord.data.formula import Term, parse_model, parse_terms
-from jaxord.data.names import as_list, listed
 from jaxord.data.request import Request, is_asymptotic
 from jaxord.data.sample import Sample
 from jaxord.data.source import Source
@@ -21,14 +21,16 @@ from jaxord.engine.devices import choose
 from jaxord.errors import DataError, warn
 from jaxord.estimation.clustered import FEWEST_POINTS, with_enough_points, with_groups
 from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.estimators import ESTIMATORS
 from jaxord.estimation.family_check import check_family
 from jaxord.estimation.fitting import estimate, prepare, together
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem, pose_rows
-from jaxord.families.catalogue import Spec
-from jaxord.families.links import LINKS
-from jaxord.families.protocol import MAIN, Family, Linear
 from jaxord.inference.parallel import autofit
+from jaxord.messages import as_list, listed
+from jaxord.models.base.family import MAIN, Family, Linear
+from jaxord.models.base.spec import Spec
+from jaxord.models.random_intercept import RandomIntercept
 
 _DATA_OPTIONS = (
     "levels",
@@ -40,15 +42,14 @@ _DATA_OPTIONS = (
     "cluster",
     "offset",
 )
-_STRUCTURES = ("flexible", "equidistant", "symmetric")
 _SIDE_FORMULAS = ("scale", "individual")
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """`model` is the front door's name; `context` has the caller's functions that formulas use."""
+    """`context` has the caller's functions that the formulas use."""
 
-    model: str
+    model: type[Spec]
     formula: str
     source: Source
     options: Mapping[str, Any]
@@ -68,7 +69,7 @@ class Call:
             found = estimate(problem)
             if _is_auto(self.options.get("nonparallel")):
                 found = autofit(found)
-            if problem.model.spec.points and not self.options.get("points"):
+            if problem.model.latent and not self.options.get("points"):
                 found = with_enough_points(found)
             found = replace(found, notes=tuple(dict.fromkeys((*notes, *found.notes))))
         for note in found.notes:
@@ -80,30 +81,18 @@ class Call:
         options = self.options
         check_names(self.model, options)
         check_combination(self.model, options)
-        spec, placement = self._spec(), choose(options.get("device"))
-        request = self._request()
-        if self.model == "choice":
+        placement, request = choose(options.get("device")), self._request()
+        if self.model.has_cases:
             return pose_choices(self.formula, self.source, request, options, placement)
         sample, coding, matrices, notes = prepare(self.source, request, placement)
-        model = Model(self._completed(spec, sample, coding), coding, sample.levels, self.formula)
+        estimator = ESTIMATORS[options.get("penalty") or ""]
+        model = Model(self._spec(sample, coding), coding, sample.levels, self.formula, estimator)
         problem = pose_rows(model, sample, matrices)
         if self.family is not None:
             check_family(problem)
         if options.get("random_intercept"):
-            problem = with_groups(problem, options.get("points") or FEWEST_POINTS)
-        return replace(problem, allows_crossing=options.get("crossing") == "allow"), notes
-
-    def _spec(self) -> Spec:
-        options = self.options
-        staged = self.model == "continuation_ratio"
-        return Spec(
-            "custom" if self.family else self.model,
-            link=one_of("link", options.get("link", "logit"), list(LINKS)),
-            thresholds=one_of("thresholds", options.get("thresholds", "flexible"), _STRUCTURES),
-            against=one_of("against", options["against"], ["lower", "higher"]) if staged else "",
-            firth=bool(options.get("penalty")),
-            custom=self.family,
-        )
+            problem = with_groups(problem, RandomIntercept(options.get("points") or FEWEST_POINTS))
+        return problem, notes
 
     def _request(self) -> Request:
         options, columns = self.options, self.source.columns
@@ -111,9 +100,7 @@ class Call:
         groups = [
             options.get(name) for name in ("random_intercept", "case", "alternative", "panel")
         ]
-        ordered = (
-            self.family.ordered if self.family else self.model not in ("multinomial", "choice")
-        )
+        ordered = self.family.ordered if self.family else self.model.ordered
         passed: dict[str, Any] = {name: options.get(name) for name in _DATA_OPTIONS}
         passed |= {"robust": bool(options.get("robust")), "groups": tuple(filter(None, groups))}
         passed["keeps_empty_levels"] = (
@@ -147,8 +134,8 @@ class Call:
                 )
         return {name: parse_terms(text, self.source.columns) for name, text in given.items()}
 
-    def _completed(self, spec: Spec, sample: Sample, coding: Coding) -> Spec:
-        """`spec` with the options that refer to the data's levels and terms."""
+    def _spec(self, sample: Sample, coding: Coding) -> Spec:
+        """The model, with the options that name levels and terms put in the data's own terms."""
         reference = self.options.get("reference")
         wanted = self.options.get("nonparallel")
         if wanted is True or _is_auto(wanted):
@@ -157,15 +144,17 @@ class Call:
             nonparallel = coding.find_terms(as_list(wanted or None), "nonparallel")
         else:
             raise DataError(f'nonparallel must be a list of terms, True or "auto"; got {wanted!r}.')
-        spec = replace(
-            spec,
-            nonparallel=nonparallel if len(sample.levels) > 2 else (),
-            scaled=bool(coding.formulas.get("scale")) and self.family is None,
-            reference=0
-            if reference is None
-            else sample.position_of(reference, "the outcome (reference=)"),
-        )
-        _refuse_unidentified(spec, coding, sample)
+        resolved = {
+            "nonparallel": nonparallel if len(sample.levels) > 2 else (),
+            "scale": bool(coding.formulas.get("scale")),
+            "reference": 0,
+            "declared": self.family,
+        }
+        if reference is not None:
+            resolved["reference"] = sample.position_of(reference, "the outcome (reference=)")
+        spec = self.model.from_options(len(sample.levels), {**self.options, **resolved})
+        spec.check(bool(coding.terms()), sample.census.empty_levels)
+        _refuse_aliased_slopes(spec, coding)
         return spec
 
 
@@ -173,13 +162,7 @@ def _is_auto(nonparallel: Any) -> bool:
     return isinstance(nonparallel, str) and nonparallel == "auto"
 
 
-def _refuse_unidentified(spec: Spec, coding: Coding, sample: Sample) -> None:
-    if spec.thresholds != "flexible" and sample.census.empty_levels:
-        raise DataError(
-            f"thresholds={spec.thresholds!r} spaces the levels, and "
-            f"{listed(sample.census.empty_levels)} has no rows. Leave it out of levels= if the "
-            "others should be spaced without it."
-        )
+def _refuse_aliased_slopes(spec: Spec, coding: Coding) -> None:
     for alias in coding.aliases:
         term = coding.columns[alias.column].term
         held = {coding.columns[k].term for k, _ in alias.combination} - set(spec.nonparallel)
@@ -188,11 +171,3 @@ def _refuse_unidentified(spec: Spec, coding: Coding, sample: Sample) -> None:
                 f"{term!r} determines {listed(sorted(held))}, so one cannot be nonparallel without "
                 "the other. Free both, or drop one."
             )
-    if spec.name == "stereotype" and len(sample.levels) > 2 and not coding.terms():
-        raise DataError(
-            "The stereotype model's scores are not identified without a predictor. Add one."
-        )
-    if spec.scaled and len(sample.levels) == 2 and not coding.terms():
-        raise DataError(
-            "With two levels, scale= is not identified without a predictor in the main formula."
-        )

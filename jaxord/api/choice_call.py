@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jaxord.api.options import one_of
 from jaxord.data.cases import INDIVIDUAL, choice_coding, draw_cases
 from jaxord.data.coding import Coding
 from jaxord.data.formula import variables_of
-from jaxord.data.names import listed
 from jaxord.data.request import Request
 from jaxord.data.sample import Sample
 from jaxord.data.source import Source
@@ -17,8 +15,9 @@ from jaxord.errors import DataError
 from jaxord.estimation.choice import LongRows, identified, long_matrix, pose_choice
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
-from jaxord.families.catalogue import Spec
-from jaxord.families.choice import DISTRIBUTIONS, ChoiceSpec, Random
+from jaxord.messages import listed, one_of
+from jaxord.models.base.spec import Random
+from jaxord.models.choice.spec import DISTRIBUTIONS, Choice
 
 DEFAULT_DRAWS = 500
 MOST_DRAWS = 100_000
@@ -72,13 +71,8 @@ def pose_choices(
             sample.frame[name].array[cases.first_rows][cases.case] == sample.frame[name].array
         ).all()
     ]
-    spec = ChoiceSpec(
-        case,
-        alternative,
-        options.get("panel"),
-        tuple(traits),
-        _nests(options.get("nests"), sample),
-    )
+    nests, panel = _nests(options.get("nests"), sample), options.get("panel") or ""
+    spec = Choice(len(sample.levels), case, alternative, reference, panel, tuple(traits), nests)
     if random:
         spec = replace(
             spec,
@@ -87,7 +81,7 @@ def pose_choices(
             draws=draws,
             seed=options.get("seed") or 0,
         )
-    model = Model(Spec("choice", reference=reference, choice=spec), coding, sample.levels, formula)
+    model = Model(spec, coding, sample.levels, formula)
     return pose_choice(model, sample, rows, placement), notes
 
 

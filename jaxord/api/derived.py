@@ -1,8 +1,7 @@
 """Functions of fits that return fits."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,9 @@ from jaxord.api.call import Call
 from jaxord.api.fit import Fit, fitted
 from jaxord.api.options import Options
 from jaxord.data.source import Source
-from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.parameters import cutpoint_names
-from jaxord.families.catalogue import WITH_CUTPOINTS
-from jaxord.families.continuation import at_risk
 from jaxord.inference import bootstrap as resampling
 from jaxord.inference import pooling
+from jaxord.models.cumulative import Ordinal
 
 
 def bootstrap(
@@ -75,12 +71,10 @@ def binary_fits(fit: Fit) -> dict[str, Fit]:
     multinomial or stereotype model.
     """
     found, call = fit.estimate, call_of(fit, "binary_fits")
-    if (
-        found.model.spec.name not in (*WITH_CUTPOINTS, "multinomial", "stereotype")
-        or found.model.spec.scaled
-    ):
-        raise found.refuse("binary_fits", "it does not break into binary models.")
     found.require_few_levels("binary_fits")
+    splits = list(found.model.spec.splits(found.model.levels))
+    if not splits:
+        raise found.refuse("binary_fits", "it does not break into binary models.")
     sample = found.rows("binary_fits").problem.sample
     sample.in_memory("binary_fits")
     data = call.source.pandas()
@@ -92,40 +86,9 @@ def binary_fits(fit: Fit) -> dict[str, Fit]:
         if key in (*Options.__annotations__, "link")
     }
     formula, fits = f"`{name}` ~{call.formula.split('~', 1)[1]}", {}
-    for label, rows, upper, sides in _binary_outcomes(found, y):
-        source = Source(
-            data.assign(**{name: pd.Categorical.from_codes(upper.astype(int), sides, ordered=True)})
-        )
-        options = kept | {"levels": None, "subset": rows & sample.used}
-        fits[label] = fitted(Call("ordinal", formula, source, options, context=call.context))
+    for split in splits:
+        side = pd.Categorical.from_codes(split.upper[y].astype(int), split.sides, ordered=True)
+        source = Source(data.assign(**{name: side}))
+        options = kept | {"levels": None, "subset": split.included[y] & sample.used}
+        fits[split.name] = fitted(Call(Ordinal, formula, source, options, context=call.context))
     return fits
-
-
-def _binary_outcomes(
-    found: Estimate, y: np.ndarray
-) -> Iterator[tuple[str, Any, np.ndarray, list[str]]]:
-    """Each binary model's name, its rows, which of them are at the upper side, and its sides."""
-    spec, levels = found.model.spec, found.model.levels
-    if spec.name not in WITH_CUTPOINTS:
-        base = spec.reference
-        for k, level in enumerate(levels):
-            if k != base:
-                yield (
-                    f"{level} vs {levels[base]}",
-                    (y == k) | (y == base),
-                    y == k,
-                    [str(levels[base]), str(level)],
-                )
-        return
-    for k, cut in enumerate(cutpoint_names(levels)):
-        if spec.name == "ordinal":
-            yield cut, True, y > k, [f"≤ {levels[k]}", f"> {levels[k]}"]
-        elif spec.name == "adjacent_category":
-            yield cut, (y == k) | (y == k + 1), y > k, [str(levels[k]), str(levels[k + 1])]
-        else:
-            sides = (
-                [f"≤ {levels[k]}", str(levels[k + 1])]
-                if spec.against == "lower"
-                else [str(levels[k]), f"> {levels[k]}"]
-            )
-            yield cut, at_risk(spec.against, y, k), y > k, sides

@@ -9,19 +9,20 @@ import numpy as np
 import pandas as pd
 
 from jaxord.api.call import Call
+from jaxord.api.front_doors import FRONT_DOORS
 from jaxord.api.updating import updated
 from jaxord.console import for_console
 from jaxord.errors import DataError
 from jaxord.estimation import storage
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.matrices import refuse_too_large
-from jaxord.families.protocol import Family
 from jaxord.inference import coefficients
 from jaxord.inference.choice_averaging import predict_choices
 from jaxord.inference.discrimination import row_statistics
 from jaxord.inference.groups import grouped_statistics
 from jaxord.inference.predict import check_prediction, predict
 from jaxord.inference.statistics import likelihood_statistics
+from jaxord.models.base.family import Family
 from jaxord.present import summary
 
 
@@ -141,7 +142,7 @@ class Fit:
                 instead of averaging over the population.
         """
         check_prediction(self.estimate, kind, conditional)
-        if self.estimate.model.spec.choice:
+        if self.estimate.model.spec.has_cases:
             return predict_choices(self.estimate, data, kind)
         return predict(self.estimate, data, kind, conditional)
 
@@ -183,4 +184,5 @@ def load(path: str | os.PathLike[str], family: Family | None = None) -> Fit:
         path: The file.
         family: For a model from `jo.fit`, its family, since code is never saved.
     """
-    return Fit(storage.load(path, family))
+    models = {name: door.spec for name, door in FRONT_DOORS.items()}
+    return Fit(storage.load(path, models, family))

@@ -1,17 +1,39 @@
-"""The models. In every ordinal one, a positive coefficient means later levels."""
+"""The table of models: each one's function, with its options and its help.
+
+In every ordinal model, a positive coefficient means later levels.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from jaxord.api.call import Call
 from jaxord.api.fit import Fit, fitted
+from jaxord.api.front_doors import front_door
 from jaxord.api.options import Options
 from jaxord.data.source import Source
-from jaxord.families.protocol import Family
+from jaxord.models.adjacent import AdjacentCategory
+from jaxord.models.base.family import Family
+from jaxord.models.choice.spec import Choice
+from jaxord.models.continuation import ContinuationRatio
+from jaxord.models.cumulative import Ordinal
+from jaxord.models.multinomial import Multinomial
+from jaxord.models.stereotype import Stereotype
+from jaxord.models.user import UserModel
+
+__all__ = [
+    "adjacent_category",
+    "choice",
+    "continuation_ratio",
+    "fit",
+    "multinomial",
+    "ordinal",
+    "stereotype",
+]
 
 Nonparallel = Sequence[str] | bool | str | None
 
 
+@front_door(Ordinal)
 def ordinal(
     formula: str,
     data: Any,
@@ -38,18 +60,20 @@ def ordinal(
         **options: See `Options`.
     """
     own = {"link": link, "nonparallel": nonparallel, "scale": scale, "thresholds": thresholds}
-    return fitted(Call("ordinal", formula, Source(data), {**own, "crossing": crossing, **options}))
+    return fitted(Call(Ordinal, formula, Source(data), {**own, "crossing": crossing, **options}))
 
 
+@front_door(AdjacentCategory)
 def adjacent_category(
     formula: str, data: Any, *, nonparallel: Nonparallel = None, **options: Unpack[Options]
 ) -> Fit:
     """The adjacent-category model, log P(k+1)/P(k) = xβ − θk. Arguments are as for `ordinal`."""
     return fitted(
-        Call("adjacent_category", formula, Source(data), {"nonparallel": nonparallel, **options})
+        Call(AdjacentCategory, formula, Source(data), {"nonparallel": nonparallel, **options})
     )
 
 
+@front_door(ContinuationRatio)
 def continuation_ratio(
     formula: str,
     data: Any,
@@ -66,14 +90,16 @@ def continuation_ratio(
     P(Y = k | Y ≥ k) = F(θk − xβ): each level against all above it.
     """
     own = {"against": against, "link": link, "nonparallel": nonparallel}
-    return fitted(Call("continuation_ratio", formula, Source(data), {**own, **options}))
+    return fitted(Call(ContinuationRatio, formula, Source(data), {**own, **options}))
 
 
+@front_door(Stereotype)
 def stereotype(formula: str, data: Any, **options: Unpack[Options]) -> Fit:
     """The stereotype logit model, log P(k)/P(1) = αk + φk·xβ, with φ1 = 0 and φK = 1."""
-    return fitted(Call("stereotype", formula, Source(data), options))
+    return fitted(Call(Stereotype, formula, Source(data), options))
 
 
+@front_door(Multinomial)
 def multinomial(
     formula: str, data: Any, *, reference: Any = None, **options: Unpack[Options]
 ) -> Fit:
@@ -81,9 +107,10 @@ def multinomial(
 
     The `reference` is the first level by default. Other arguments are as for `ordinal`.
     """
-    return fitted(Call("multinomial", formula, Source(data), {"reference": reference, **options}))
+    return fitted(Call(Multinomial, formula, Source(data), {"reference": reference, **options}))
 
 
+@front_door(Choice)
 def choice(
     formula: str,
     data: Any,
@@ -134,9 +161,10 @@ def choice(
         "draws": draws,
         "seed": seed,
     }
-    return fitted(Call("choice", formula, Source(data), {**own, **options}))
+    return fitted(Call(Choice, formula, Source(data), {**own, **options}))
 
 
+@front_door(UserModel)
 def fit(
     family: Family,
     formula: str,
@@ -156,4 +184,4 @@ def fit(
     """
     if not isinstance(family, Family):
         raise TypeError(f"jo.fit takes a jo.Family first, not {type(family).__name__}.")
-    return fitted(Call("fit", formula, Source(data), {"formulas": formulas, **options}, family))
+    return fitted(Call(UserModel, formula, Source(data), {"formulas": formulas, **options}, family))

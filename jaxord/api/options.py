@@ -10,13 +10,19 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import listed, nearest
 from jaxord.data.survey import SurveyDesign
 from jaxord.errors import DataError
-from jaxord.families.catalogue import WITH_CUTPOINTS
-from jaxord.families.links import LINKS, Link
+from jaxord.estimation.estimators import ESTIMATORS
+from jaxord.messages import one_of
+from jaxord.models.base.spec import Spec
 
 _SWITCHES = ("robust", "constants", "correlated", "progress")
+_SAMPLED = ("design", "sampling_weights")
+_CLASHES = {
+    "penalty": dict.fromkeys(_SAMPLED, ": it corrects the bias of a true likelihood")
+    | dict.fromkeys(("random_intercept", "scale"), ""),
+    "random_intercept": dict.fromkeys(_SAMPLED, ", which would need weights at each level"),
+}
 _ONE_COLUMN = {
     **dict.fromkeys(("case", "alternative", "panel", "random_intercept"), ""),
     "cluster": " For stages of sampling, give jo.SurveyDesign(psu=[...]).",
@@ -62,29 +68,6 @@ class Options(TypedDict, total=False):
     progress: bool | None
 
 
-OWN_OPTIONS = {
-    "ordinal": ("link", "nonparallel", "scale", "thresholds", "crossing"),
-    "adjacent_category": ("nonparallel",),
-    "continuation_ratio": ("against", "link", "nonparallel"),
-    "stereotype": (),
-    "multinomial": ("reference",),
-    "choice": (
-        "case",
-        "alternative",
-        "individual",
-        "constants",
-        "reference",
-        "nests",
-        "random",
-        "correlated",
-        "panel",
-        "draws",
-        "seed",
-    ),
-    "fit": ("formulas",),
-}
-
-
 def settled(options: Mapping[str, Any]) -> dict[str, Any]:
     """Copies, which the caller's later changes do not reach, each in its one usual form."""
     kept = {}
@@ -96,8 +79,6 @@ def settled(options: Mapping[str, Any]) -> dict[str, Any]:
                     f'data["{name}"] = data.groupby({list(value)}).ngroup().{_ONE_COLUMN[name]}'
                 )
             value = value[0]
-        elif isinstance(value, Link) and LINKS.get(value.name) is value:
-            value = value.name
         elif name == "levels" and isinstance(value, Iterator | KeysView | ValuesView):
             value = list(value)
         elif name != "device" and isinstance(value, list | dict | np.ndarray | pd.Series):
@@ -106,61 +87,27 @@ def settled(options: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def check_names(model: str, options: Mapping[str, Any]) -> None:
-    known = [*OWN_OPTIONS[model], *Options.__annotations__]
-    for name in options:
-        if name == "weights":
-            raise TypeError(
-                "There is no weights= option, because there are two kinds. Use freq_weights= for "
-                "counts of identical rows, and sampling_weights= or design= for survey weights."
-            )
-        if name not in known:
-            owners = [f"jo.{other}" for other, own in OWN_OPTIONS.items() if name in own]
-            hint = f" It belongs to {' and '.join(owners)}." if owners else nearest(name, known)
-            raise TypeError(f"jo.{model} has no option {name!r}.{hint}")
-
-
-def one_of(option: str, value: Any, choices: Sequence[Any]) -> Any:
-    if not isinstance(value, str | None) or value not in choices:
-        raise DataError(
-            f"{option} must be one of {listed(choices)}; got "
-            f"{value!r}.{nearest(value, filter(None, choices))}"
-        )
-    return value
-
-
-def check_combination(model: str, options: Mapping[str, Any]) -> None:
+def check_combination(model: type[Spec], options: Mapping[str, Any]) -> None:
     """Refuse, by name, an option that this model or another option rules out."""
-    firth = one_of("penalty", options.get("penalty"), [None, "firth"])
-    grouped = options.get("random_intercept")
-    sampled = next((name for name in ("design", "sampling_weights") if options.get(name)), None)
-    points = options.get("points")
-    one_of("crossing", options.get("crossing", "forbid"), ["forbid", "allow"])
+    one_of("penalty", options.get("penalty"), [None, *filter(None, ESTIMATORS)])
     for name in _SWITCHES:
         if not (options.get(name) is None or isinstance(options[name], bool | np.bool_)):
             raise DataError(f"{name} must be True or False; got {options[name]!r}.")
-    faults = {
-        f'penalty="firth" is not available for jo.{model}.': firth
-        and model not in (*WITH_CUTPOINTS, "multinomial"),
-        (
-            f'penalty="firth" cannot be combined with {sampled}=: it corrects the bias of a true '
-            "likelihood."
-        ): firth and sampled,
-        'penalty="firth" cannot be combined with random_intercept=.': firth and grouped,
-        'penalty="firth" cannot be combined with scale=.': firth and options.get("scale"),
-        f"random_intercept= is not available for jo.{model}; it needs an ordinal family.": grouped
-        and model not in (*WITH_CUTPOINTS, "stereotype"),
-        (
-            f"random_intercept= cannot be combined with {sampled}=, which would need weights at "
-            "each level."
-        ): grouped and sampled,
-        "points= needs random_intercept=.": points is not None and not grouped,
-        "points must be a whole number from 1 to 100.": points is not None
-        and points not in range(1, 101),
-    }
-    for message, found in faults.items():
-        if found:
-            raise DataError(message)
+    for name, reasons in _CLASHES.items():
+        for other, reason in reasons.items():
+            if options.get(name) and options.get(other):
+                shown = f'penalty="{options[name]}"' if name == "penalty" else f"{name}="
+                raise DataError(f"{shown} cannot be combined with {other}={reason}.")
+    if options.get("random_intercept") and not model.takes_random_intercept:
+        raise DataError(
+            f"random_intercept= is not available for jo.{model.name}; it needs an ordinal family."
+        )
+    if options.get("penalty") and not model.takes_firth:
+        raise DataError(f'penalty="{options["penalty"]}" is not available for jo.{model.name}.')
+    if options.get("points") is not None and not options.get("random_intercept"):
+        raise DataError("points= needs random_intercept=.")
+    if options.get("points") not in (None, *range(1, 101)):
+        raise DataError("points must be a whole number from 1 to 100.")
 
 
 def caller_names() -> MutableMapping[str, Any]:

@@ -7,12 +7,24 @@ import pandas as pd
 
 from jaxord.api.call import Call
 from jaxord.api.fit import Fit, fitted
-from jaxord.api.options import OWN_OPTIONS, Options, one_of
+from jaxord.api.front_doors import own_options, with_shared_options
+from jaxord.api.options import Options
 from jaxord.console import for_console
 from jaxord.data.source import Source
 from jaxord.errors import DataError
-from jaxord.inference.selection import OPTIMISM, Choice, choose_model
+from jaxord.inference.selection import OPTIMISM, Recommendation, choose_model
 from jaxord.inference.shifts import ALPHA, TOLERANCE
+from jaxord.messages import one_of
+from jaxord.models.base.spec import Spec
+from jaxord.models.continuation import ContinuationRatio
+from jaxord.models.cumulative import Ordinal
+from jaxord.models.multinomial import Multinomial
+
+_FIRST_CANDIDATES: dict[str, type[Spec]] = {
+    "nominal": Multinomial,
+    "ordinal": Ordinal,
+    "sequential": ContinuationRatio,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +64,7 @@ class Selection:
         return for_console(text)
 
 
+@with_shared_options
 def select_model(
     formula: str,
     data: Any,
@@ -78,7 +91,7 @@ def select_model(
         tolerance: The change in probability that matters.
         **options: See `Options`.
     """
-    one_of("outcome", outcome, ["nominal", "ordinal", "sequential"])
+    one_of("outcome", outcome, list(_FIRST_CANDIDATES))
     if (against is None) == (outcome == "sequential"):
         raise DataError(
             'against="lower" or "higher" is needed for outcome="sequential", and only for that.'
@@ -87,27 +100,23 @@ def select_model(
         raise DataError("alpha and tolerance must lie between 0 and 1.")
     if "nonparallel" in options:
         raise TypeError("select_model has no option 'nonparallel': it chooses those terms itself.")
-    name = {"nominal": "multinomial", "ordinal": "ordinal", "sequential": "continuation_ratio"}[
-        outcome
-    ]
-    first = fitted(
-        Call(name, formula, Source(data), {**options, **({"against": against} if against else {})})
-    )
+    own = {"against": against} if against else {}
+    first = fitted(Call(_FIRST_CANDIDATES[outcome], formula, Source(data), {**options, **own}))
     return selection(first, choose_model(first.estimate, alpha, tolerance))
 
 
-def selection(first: Fit, choice: Choice) -> Selection:
+def selection(first: Fit, choice: Recommendation) -> Selection:
     call, fits = first._call, {}
     assert call is not None
     for name, found in choice.candidates.items():
-        spec, own = found.model.spec, OWN_OPTIONS[found.model.spec.name]
+        spec, own = found.model.spec, own_options(type(found.model.spec))
         options = {
             key: value
             for key, value in call.options.items()
             if key in (*Options.__annotations__, *own)
         }
         options |= {"nonparallel": list(spec.nonparallel)} if "nonparallel" in own else {}
-        fits[name] = Fit(found, replace(call, model=spec.name, options=options))
+        fits[name] = Fit(found, replace(call, model=type(spec), options=options))
     return Selection(
         choice.recommended,
         fits,

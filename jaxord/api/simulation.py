@@ -10,7 +10,7 @@ import pandas as pd
 from jaxord.api.assumed import Truth, draw_predictors, model_of, refuse_sampling, with_placeholder
 from jaxord.api.call import Call
 from jaxord.api.fit import Fit
-from jaxord.api.options import OWN_OPTIONS
+from jaxord.api.front_doors import own_options
 from jaxord.data.screening import complete_rows
 from jaxord.data.source import Source
 from jaxord.errors import DataError
@@ -107,19 +107,19 @@ def _analysis(
         raise DataError(
             'nonparallel="auto" is not available in a simulation, whose runs share one model.'
         )
-    name, family = (
+    spec, family = (
         model_of(changes.pop("model")) if "model" in changes else (call.model, call.family)
     )
     kept = {
         key: value
         for key, value in call.options.items()
-        if key in ("base", "offset", "penalty", "device", *OWN_OPTIONS[name])
+        if key in ("base", "offset", "penalty", "device", *own_options(spec))
     }
     kept |= {"nonparallel": list(found.model.spec.nonparallel)} if "nonparallel" in kept else {}
     outcome = found.census.outcome.replace("`", "")
     formula = f"`{outcome}` ~{changes.pop('formula', call.formula).split('~', 1)[-1]}"
     return Call(
-        name,
+        spec,
         formula,
         with_placeholder(frame, outcome, found.model.levels),
         kept | changes,
@@ -196,13 +196,7 @@ def simulation_study(
     """
     found = source.estimate
     results, problem = _runs(source, n, data, runs, settled_seed(seed), False, brant, changes)
-    true, used = found.model.spec, problem.model.spec
-    alike = (true.name, true.link, true.against, true.reference) == (
-        used.name,
-        used.link,
-        used.against,
-        used.reference,
-    )
+    alike = found.model.spec.meaning == problem.model.spec.meaning
     table = simulation.summarise(
         results,
         dict(zip(found.model.layout.labels, found.params, strict=True)) if alike else {},

@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxord.api.call import Call
 from jaxord.data.formula import outside_quotes, term_key, term_label
-from jaxord.data.names import as_list
 from jaxord.data.source import Source
+from jaxord.messages import as_list
 
 _DOT = re.compile(r"(?<![\w.)\]])\.(?![\w.])")
 

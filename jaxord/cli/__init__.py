@@ -15,8 +15,8 @@ import pandas as pd
 import typer
 
 import jaxord as jo
-from jaxord.api.options import check_names
-from jaxord.cli.flags import Flags
+from jaxord.api.front_doors import FRONT_DOORS, check_names
+from jaxord.cli.flags import Flags, other_flags
 from jaxord.cli.loading import load_data
 from jaxord.inference.shifts import MOST_RATIO, TOLERANCE
 from jaxord.present.text import printable, test_lines
@@ -46,22 +46,26 @@ def _program(
 
 def _with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command all the shared flags, which it receives as its first argument."""
-    shared = inspect.signature(Flags).parameters
+    shared, others = dict(inspect.signature(Flags).parameters), other_flags()
+    del shared["others"]
     own = list(inspect.signature(command).parameters.values())[1:]
 
     def run(**given: Any) -> None:
-        command(Flags(**{name: given.pop(name) for name in shared}), **given)
+        values = {name: given.pop(name) for name in others}
+        command(Flags(**{name: given.pop(name) for name in shared}, others=values), **given)
 
-    run.__signature__ = inspect.Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+    parameters = [*shared.values(), *own, *others.values()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__name__, run.__doc__ = command.__name__, command.__doc__
-    run.__annotations__ = {one.name: one.annotation for one in [*shared.values(), *own]}
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
     return app.command()(run)
 
 
 def _fitted(flags: Flags, may_stream: bool, output: Path | None) -> jo.Fit:
     options = flags.options()
+    door = FRONT_DOORS[flags.model]
     try:
-        check_names(flags.model, options)
+        check_names(door.spec, options)
     except TypeError as error:
         raise jo.DataError(str(error)) from None
     if (
@@ -72,8 +76,8 @@ def _fitted(flags: Flags, may_stream: bool, output: Path | None) -> jo.Fit:
         )
     ):
         raise jo.DataError(f"{str(output)!r} is an input file. Write the output somewhere else.")
-    streams = may_stream and flags.model != "choice" and not flags.random_intercept
-    found: jo.Fit = getattr(jo, flags.model)(flags.formula, load_data(flags, streams), **options)
+    streams = may_stream and not door.spec.has_cases and not flags.random_intercept
+    found: jo.Fit = door.function(flags.formula, load_data(flags, streams), **options)
     return found
 
 

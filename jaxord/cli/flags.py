@@ -1,17 +1,19 @@
 """The flags that `fit` and `report` share, and the Python options that they mean."""
 
 import csv
-from dataclasses import dataclass
+import inspect
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from jaxord.api.options import OWN_OPTIONS, one_of
+from jaxord.api.front_doors import FRONT_DOORS
 from jaxord.data.survey import SurveyDesign
 from jaxord.errors import DataError
+from jaxord.messages import one_of
 
-MODELS = [name for name in OWN_OPTIONS if name != "fit"]
+MODELS = [name for name, door in FRONT_DOORS.items() if not door.spec.is_users]
 
 
 def _flag(panel: str, text: str, *names: str) -> Any:
@@ -113,6 +115,8 @@ class Flags:
     seed: Annotated[int | None, _flag(_CHOICE, "For the draws.")] = None
     device: Annotated[Text, _flag(_RUN, "cpu, gpu or gpu:1.")] = None
     progress: Annotated[bool | None, _flag(_RUN, "Progress bars.")] = None
+    others: dict[str, Any] = field(default_factory=dict)
+    """The values of `other_flags`."""
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments of the model's Python function."""
@@ -122,11 +126,6 @@ class Flags:
                 "There is no --weights, because there are two kinds: --freq-weights for counts, "
                 "and --sampling-weights for a survey."
             )
-        needed = {"continuation_ratio": ["against"], "choice": ["case", "alternative"]}.get(
-            self.model, []
-        )
-        if absent := [name for name in needed if getattr(self, name) is None]:
-            raise DataError(f"--model {self.model} needs --{absent[0]}.")
         plain = (
             "link scale thresholds against reference offset penalty random_intercept points "
             "subset freq_weights sampling_weights cluster case alternative individual constants "
@@ -144,7 +143,14 @@ class Flags:
         }
         if design := self._design():
             options |= {"design": design, "sampling_weights": None}
-        return {name: value for name, value in options.items() if value is not None and value != []}
+        options |= self.others
+        options = {name: one for name, one in options.items() if one is not None and one != []}
+        door = FRONT_DOORS[self.model]
+        needed = [name for name, one in door.options.items() if one.default is one.empty]
+        for name in [*needed, *(["alternative"] if door.spec.has_cases else [])]:
+            if name not in options:
+                raise DataError(f"--model {self.model} needs --{name}.")
+        return options
 
     def _design(self) -> SurveyDesign | None:
         given: dict[str, Any] = {
@@ -169,6 +175,17 @@ class Flags:
                 ) from None
         given = {name: value for name, value in given.items() if value is not None}
         return SurveyDesign(weights=self.sampling_weights, **given) if given else None
+
+
+def other_flags() -> dict[str, inspect.Parameter]:
+    """A flag for each option of a model that `Flags` does not have."""
+    flags = {}
+    for model in MODELS:
+        for name, option in FRONT_DOORS[model].options.items():
+            if name not in Flags.__annotations__:
+                kind = option.annotation | None, _flag(_MODEL, f"See jo.{model}.")
+                flags[name] = option.replace(annotation=Annotated[kind], default=None)
+    return flags
 
 
 def items(text: str) -> list[str]:

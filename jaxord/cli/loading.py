@@ -14,10 +14,10 @@ from jaxord.data.files.options import Reading
 from jaxord.data.files.parquet import PARQUET, open_parquet
 from jaxord.data.labels.codebook import ATTRIBUTE
 from jaxord.data.labels.non_answers import checked_phrases
-from jaxord.data.names import listed
 from jaxord.data.recode import recode
 from jaxord.data.source import Source
 from jaxord.errors import DataError
+from jaxord.messages import listed
 
 STREAM_BEYOND_ROWS = 5_000_000
 
@@ -70,7 +70,7 @@ def _read(path: Path, flags: Flags, first: bool) -> pd.DataFrame:
     """The flags that describe a file's layout are for the `first` file."""
     text = " ".join(
         str(part)
-        for value in astuple(flags)[1:]
+        for value in (*astuple(flags)[1:], *flags.others.values())
         for part in (value if isinstance(value, list) else [value])
         if isinstance(part, str)
     )

@@ -12,7 +12,6 @@ from jaxord.data.coding import Coding, Column, learn_coding
 from jaxord.data.factors import Factor, Values
 from jaxord.data.formula import Expression, variables_of
 from jaxord.data.labels.doubts import refuse_suspect_predictors
-from jaxord.data.names import listed
 from jaxord.data.outcome import code_outcome
 from jaxord.data.request import Request
 from jaxord.data.sample import Sample, describe_sampling, unit_weights
@@ -23,6 +22,7 @@ from jaxord.data.subset import Subset
 from jaxord.data.transforms import evaluate, outside_names
 from jaxord.data.values import distinct, native, places_within, position_of, spelling
 from jaxord.errors import DataError
+from jaxord.messages import listed
 
 _CHOSEN = {1.0: True, "yes": True, "true": True, 0.0: False, "no": False, "false": False}
 INDIVIDUAL = "individual"

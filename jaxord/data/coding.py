@@ -17,11 +17,11 @@ import pandas as pd
 from jaxord.data.factors import Factor, Values, learn_factor
 from jaxord.data.formula import Expression, Term, scored_variables, term_key, term_label
 from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook
-from jaxord.data.names import listed, nearest
 from jaxord.data.source import Source
 from jaxord.data.transforms import evaluate, outside_names
 from jaxord.data.variables import Variable, describe_variable
 from jaxord.errors import DataError
+from jaxord.messages import listed, nearest
 
 MOST_COLUMNS = 5000
 _GLANCE_ROWS = 256

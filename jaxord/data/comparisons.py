@@ -13,10 +13,10 @@ import pandas as pd
 
 from jaxord.data.dtypes import is_numeric
 from jaxord.data.formula import Expression
-from jaxord.data.names import listed, nearest
 from jaxord.data.source import Source
 from jaxord.data.values import as_numbers, distinct, locate, native, spelling
 from jaxord.errors import DataError
+from jaxord.messages import listed, nearest
 
 _ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 _MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.dtypes import is_numeric
-from jaxord.data.names import as_list
 from jaxord.data.sampling import Sampling, Stage
 from jaxord.data.survey import SurveyDesign
 from jaxord.data.values import native
 from jaxord.errors import DataError
+from jaxord.messages import as_list
 
 
 def by_design(design: SurveyDesign, frame: pd.DataFrame, used: np.ndarray) -> Sampling:

@@ -10,7 +10,6 @@ from formulaic.transforms.contrasts import CustomContrasts, TreatmentContrasts
 
 from jaxord.data.formula import Expression
 from jaxord.data.labels.codebook import Codebook
-from jaxord.data.names import listed, nearest
 from jaxord.data.transforms import Categorical, evaluate
 from jaxord.data.values import (
     MISSING_WORDS,
@@ -21,6 +20,7 @@ from jaxord.data.values import (
     refuse_twin_spellings,
 )
 from jaxord.errors import DataError
+from jaxord.messages import listed, nearest
 
 MOST_FACTOR_LEVELS = 2000
 

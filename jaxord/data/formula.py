@@ -65,6 +65,11 @@ class Expression:
         """Whether it is a column itself or `C()` of one, which makes a group of each category."""
         return bool(re.fullmatch(r"_0|C\(_0[,)].*", self.code))
 
+    @property
+    def is_trend(self) -> bool:
+        """Whether it scores an ordered factor 1, 2, 3, …"""
+        return self.code == "trend(_0)"
+
     def other_names(self) -> set[str]:
         """The names in it that are not columns: transforms, modules and constants."""
         if self.is_column:

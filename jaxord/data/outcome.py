@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import listed, nearest
 from jaxord.data.values import (
     as_numbers,
     distinct,
@@ -16,6 +15,7 @@ from jaxord.data.values import (
     refuse_twin_spellings,
 )
 from jaxord.errors import DataError
+from jaxord.messages import listed, nearest
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from jaxord.data.dtypes import is_numeric
 from jaxord.data.labels.codebook import Codebook, carried_codebook, with_codebooks
 from jaxord.data.labels.doubts import refuse_suspect_codes
 from jaxord.data.labels.tags import restored, tagged_rows
-from jaxord.data.names import as_list, listed, nearest
 from jaxord.data.source import Source
 from jaxord.data.values import as_numbers, distinct, locate, native
 from jaxord.errors import DataError
+from jaxord.messages import as_list, listed, nearest
 
 
 def recode(

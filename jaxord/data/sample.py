@@ -15,7 +15,6 @@ from jaxord.data.designs import by_design
 from jaxord.data.factors import Values
 from jaxord.data.formula import Expression
 from jaxord.data.labels.doubts import refuse_suspect_codes, refuse_suspect_predictors, vouched_for
-from jaxord.data.names import listed
 from jaxord.data.outcome import Outcome, code_outcome
 from jaxord.data.request import Request
 from jaxord.data.sampling import Sampling
@@ -34,6 +33,7 @@ from jaxord.data.source import Source
 from jaxord.data.subset import Subset
 from jaxord.data.values import distinct, locate, native, position_of
 from jaxord.errors import DataError
+from jaxord.messages import listed
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,8 +18,8 @@ from jaxord.data.labels.codebook import (
     with_codebook,
 )
 from jaxord.data.labels.non_answers import PHRASES, codebook_of_categories
-from jaxord.data.names import nearest
 from jaxord.errors import DataError
+from jaxord.messages import nearest
 
 BATCH_ROWS = 1 << 17
 

@@ -11,10 +11,10 @@ import pandas as pd
 from jaxord.data.comparisons import named_values, resolved
 from jaxord.data.formula import Expression, outside_quotes, parse_expression
 from jaxord.data.labels.tags import restored
-from jaxord.data.names import nearest
 from jaxord.data.source import Source
 from jaxord.data.transforms import HELPERS
 from jaxord.errors import DataError
+from jaxord.messages import nearest
 
 _FUNCTIONS = (
     "abs sqrt exp expm1 log log1p log10 floor ceil sin cos tan sinh cosh tanh arcsin arccos arctan "

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxord.data.names import as_list, listed
 from jaxord.errors import DataError
+from jaxord.messages import as_list, listed
 
 METHODS = ("brr", "fay", "jk1", "jkn", "sdr", "bootstrap")
 LONELY = ("error", "center", "certainty", "average")

@@ -12,9 +12,9 @@ from formulaic.utils.stateful_transforms import stateful_eval
 from jaxord.data.dtypes import is_too_long_for_float
 from jaxord.data.formula import Expression, hint_for_r
 from jaxord.data.labels.codebook import carried_codebook
-from jaxord.data.names import listed, nearest
 from jaxord.data.values import distinct, locate, native
 from jaxord.errors import DataError
+from jaxord.messages import listed, nearest
 
 
 class Categorical(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import listed, nearest
 from jaxord.errors import DataError
+from jaxord.messages import listed, nearest
 
 MISSING_WORDS = {"", ".", "-", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "missing"}
 FEW_CODES = 15

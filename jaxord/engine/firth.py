@@ -18,13 +18,10 @@ from jax import Array
 from jaxord.engine.assembly import assemble
 from jaxord.engine.derivatives import Sums, level_sums
 from jaxord.engine.information import Dense, Evaluation
-from jaxord.engine.newton import Objective, Rules
+from jaxord.engine.newton import Objective
 from jaxord.engine.rows import RowLikelihood, every_level
 from jaxord.engine.slots import Inputs, RowModel, over_rows
-from jaxord.families.links import FAR
-
-MOST_LEVELS = 30
-RULES = Rules(tolerance=1e-9, iterations=500, longest_step=1.0, scoring=True)
+from jaxord.models.links import FAR
 
 
 def bias_reduced(

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.families.links import FAR
+from jaxord.models.links import FAR
 
 Form = Literal["scalar", "vector", "interval"]
 Inputs = tuple[Array | None, ...]

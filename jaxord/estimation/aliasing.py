@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxord.data.coding import Alias, Coding
-from jaxord.data.names import listed
 from jaxord.engine.blocks import Chunk, Matrix, add_up
 from jaxord.estimation.matrices import Matrices
+from jaxord.messages import listed
 
 ALIASED_BELOW = 1e-12
 """The share of a column's sum of squares that must be its own."""

@@ -1,8 +1,7 @@
 """Pose a choice model: pack its cases into blocks, and find where to start."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -20,18 +19,12 @@ from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.aliasing import describe_dropped, independent_columns
 from jaxord.estimation.fitting import estimate
 from jaxord.estimation.matrices import refuse_too_large
-from jaxord.estimation.mixing import common_arrays, settle_draws
+from jaxord.estimation.mixing import choice_of, common_arrays, settle_draws
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.starts import ROUGH
-from jaxord.families.choice import (
-    DRAWS_AT_ONCE,
-    Block,
-    ChoiceSpec,
-    log_likelihoods,
-    shape_of,
-)
-from jaxord.families.protocol import MAIN, Bound
+from jaxord.models.base.family import MAIN, Bound
+from jaxord.models.choice.probabilities import DRAWS_AT_ONCE, Block, log_likelihoods
 
 _BLOCK_VALUES = 1 << 12
 """About how many utilities a block holds on the CPU."""
@@ -76,17 +69,16 @@ def identified(coding: Coding, rows: LongRows) -> tuple[Coding, list[str]]:
 
 def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -> list[GroupChunk]:
     """Blocks of whole units. `unit` gives each case's, numbered from the shortest panel."""
-    spec, columns = model.spec.choice, model.layout.columns[0]
-    assert spec is not None
+    spec, columns = choice_of(model), model.layout.columns[0]
     x = rows.x if columns is None else rows.x[columns]
     lengths, task, row_unit = np.bincount(unit), places_within(unit), unit[rows.cases.case]
     rng, widest = np.random.default_rng(spec.seed), np.zeros(len(lengths), int)
     shifts = rng.integers(0, 2**32, (len(lengths), len(spec.random)), np.uint32)
     np.maximum.at(widest, unit, np.bincount(rows.cases.case))
     classes = [
-        start + members
-        for start, stop in _similar_lengths(lengths)
-        for members in size_classes(widest[start:stop], floor=4, ratio=4)
+        alike[members]
+        for alike in size_classes(lengths, floor=1, ratio=2)
+        for members in size_classes(widest[alike], floor=4, ratio=4)
     ]
     chunks = []
     for members in classes:
@@ -108,14 +100,6 @@ def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -
         units = np.pad(members, (0, blocks * size - len(members)), constant_values=-1)
         chunks += group_chunks(data, units.reshape(blocks, size), placement)
     return chunks
-
-
-def _similar_lengths(lengths: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Runs of sorted panels that share padding, each over half as long as the run's longest."""
-    edges = [len(lengths)]
-    while edges[0]:
-        edges.insert(0, int(np.searchsorted(lengths, lengths[edges[0] - 1] // 2, "right")))
-    return pairwise(edges)
 
 
 def _units_per_block(values_per_unit: int, units: int, placement: Placement) -> int:
@@ -146,16 +130,15 @@ def on_cases(
     placement: Placement,
 ) -> GroupLikelihood:
     """One of the choice family's functions, on these rows."""
-    spec, count, layout = model.spec.choice, len(model.levels), model.layout
-    assert spec is not None
-    common, reads = common_arrays(spec, count), layout.columns[0]
+    spec, layout = choice_of(model), model.layout
+    common, reads = common_arrays(spec), layout.columns[0]
     if reads is not None:
         common = common._replace(
             columns=np.array([list(reads).index(k) for k in common.columns], np.int32)
         )
     active = layout.active()
     return GroupLikelihood(
-        Bound(function, shape_of(spec, count)),
+        Bound(function, spec.shape),
         common,
         pack(model, rows, unit, placement),
         active[active > 0],
@@ -206,17 +189,11 @@ class ChoiceProblem(Problem):
     @property
     def rules(self) -> Rules:
         # A simulated likelihood's own error is far above this, and its Hessians are dear.
-        spec = self.model.spec.choice
-        return Rules(tolerance=1e-4, gain=1e-4) if spec and spec.random else super().rules
+        return Rules(tolerance=1e-4, gain=1e-4) if self.model.spec.random else super().rules
 
     def conditional(self) -> "ChoiceProblem":
         """The conditional logit on the same columns, with no nests or random coefficients."""
-        spec, sample = self.model.spec.choice, self.sample
-        assert spec is not None
-        model = replace(
-            self.model,
-            spec=replace(self.model.spec, choice=ChoiceSpec(spec.case, spec.alternative)),
-        )
+        sample, model = self.sample, replace(self.model, spec=choice_of(self.model).conditional())
         likelihood = on_cases(
             model,
             log_likelihoods,
@@ -229,16 +206,13 @@ class ChoiceProblem(Problem):
 
     def maximum_without(self, columns: Collection[int]) -> float:
         """The log-likelihood with these columns, and any spread that they have, left out."""
-        model, spec = self.model, self.model.spec.choice
-        assert spec is not None
+        model, spec = self.model, choice_of(self.model)
         random = tuple(one for one in spec.random if one.column not in columns)
         spec = replace(spec, random=random, draws=spec.draws if random else 0)
         kept = [k for k in model.coding.formulas[MAIN] if k not in columns]
         if not kept:
             return float(-self.sample.weights @ np.log(np.bincount(self.rows.cases.case)))
-        smaller = replace(
-            model, spec=replace(model.spec, choice=spec), coding=model.coding.keeping({MAIN: kept})
-        )
+        smaller = replace(model, spec=spec, coding=model.coding.keeping({MAIN: kept}))
         problem = replace(
             pose_choice(smaller, self.sample, self.rows, self.placement), sampling=None
         )
@@ -249,8 +223,8 @@ class ChoiceProblem(Problem):
 
     def prepared(self) -> tuple[Problem, np.ndarray]:
         """Start from the conditional logit fit. A mixed logit also has its draws put in place."""
-        start, spec = self.cold_start(), self.model.spec.choice
-        if spec is None or spec.is_conditional:
+        start, spec = self.cold_start(), choice_of(self.model)
+        if spec.is_conditional:
             return self, start
         plain = self.conditional()
         start[: plain.model.layout.size] = maximise(
@@ -267,8 +241,7 @@ class ChoiceProblem(Problem):
 def pose_choice(
     model: Model, sample: Sample, rows: LongRows, placement: Placement
 ) -> ChoiceProblem:
-    spec = model.spec.choice
-    assert spec is not None
+    spec = choice_of(model)
     carried = sample.carried
     ids = rows.cases.ids
     unit = np.arange(len(sample.y))

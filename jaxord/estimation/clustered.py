@@ -22,8 +22,9 @@ from jaxord.estimation.fitting import estimate
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.starts import ROUGH, find_start
-from jaxord.families.protocol import Bound
-from jaxord.families.random_intercept import (
+from jaxord.models.base.family import Bound
+from jaxord.models.random_intercept import (
+    RandomIntercept,
     given_group,
     group_modes,
     integrate,
@@ -100,12 +101,12 @@ class ClusteredProblem(Problem):
         rows = Problem(
             self.model, self.sample, self.likelihood, None, self.placement, self.row_matrices
         )
-        pooled = rows.with_model(replace(model, spec=replace(model.spec, points=0)), sample)
-        return with_groups(pooled, model.spec.points) if model.spec.points else pooled
+        pooled = rows.with_model(model.within_a_group(), sample)
+        return with_groups(pooled, model.latent) if model.latent else pooled
 
     def prepared(self) -> tuple[Problem, np.ndarray]:
         """The fit that ignores the groups, stretched for the variance that they add."""
-        pooled = self.with_model(replace(self.model, spec=replace(self.model.spec, points=0)))
+        pooled = self.with_model(self.model.within_a_group())
         found = maximise(
             pooled.objective(),
             find_start(pooled)[None],
@@ -113,14 +114,14 @@ class ClusteredProblem(Problem):
         )
         start = self.cold_start()
         if found.status[0] == Status.CONVERGED:
-            start[self.model.layout.free_slots != "sd"] = 1.15 * found.params[0]
+            start[self.model.layout.free_slots != RandomIntercept.slot] = 1.15 * found.params[0]
         return self, start
 
 
-def with_groups(pooled: Problem, points: int) -> ClusteredProblem:
+def with_groups(pooled: Problem, latent: RandomIntercept) -> ClusteredProblem:
     """`pooled`, with a random intercept for the groups that its request names."""
     sample = pooled.sample
-    model = replace(pooled.model, spec=replace(pooled.model.spec, points=points))
+    model = replace(pooled.model, latent=latent)
     (name,) = sample.request.groups
     sample.in_memory("random_intercept=")
     model.check_size()
@@ -142,7 +143,7 @@ def with_groups(pooled: Problem, points: int) -> ClusteredProblem:
     conditional = replace(
         model.layout.rows, log_prob=Bound(given_group, pooled.model.family.log_prob)
     )
-    function = Bound(group_logliks, Shape(conditional, points))
+    function = Bound(group_logliks, Shape(conditional, latent.points))
     classes = size_classes(np.bincount(group), floor=_SMALL_GROUP, ratio=16)
     blocks = [_pack(pooled, group, members) for members in classes]
     chunks = [one for data in blocks for one in group_chunks(data, data.units, pooled.placement)]
@@ -162,10 +163,8 @@ def with_enough_points(fit: Estimate) -> Estimate:
         return fit
     for points in _MORE_POINTS:
         optimum, model = fit.rows("points"), fit.model
-        problem = fit.problem.with_model(replace(model, spec=replace(model.spec, points=points)))
-        finer = estimate(
-            replace(problem, allows_crossing=fit.problem.allows_crossing), optimum.free
-        )
+        problem = fit.problem.with_model(replace(model, latent=RandomIntercept(points)))
+        finer = estimate(problem, optimum.free)
         finite = (fit.diverging == 0) & (finer.diverging == 0)
         moved = (finer.params - fit.params) ** 2 > _SETTLED**2 * optimum.naive.variances()
         if not moved[finite].any() and abs(finer.loglik - fit.loglik) < 0.05:

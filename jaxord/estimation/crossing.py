@@ -18,8 +18,16 @@ from jaxord.engine.information import Dense, Evaluation
 from jaxord.engine.newton import Objective, Rules, State, Status, maximise
 from jaxord.engine.objectives import added, among, constrained, holding
 from jaxord.estimation.problem import Problem
-from jaxord.families.protocol import Bound
+from jaxord.models.base.family import Bound
 
+TOUCHING = (
+    "Unconstrained, the cumulative curves would cross, and give some rows a negative probability. "
+    "This is the best fit in which they do not; in it, some rows have no chance of some level."
+)
+CROSSED = (
+    "The cumulative curves cross for some of the rows, whose predictions are therefore NaN. This "
+    "is no probability model, so no test or criterion uses its log-likelihood."
+)
 _FREE_STEPS = 40
 """A fit that has not settled by then is most likely running away through crossed curves."""
 _STRENGTHS = 0.02 / 20.0 ** np.arange(10)
@@ -71,7 +79,7 @@ def solve(
         return objective if held is None else holding(objective, held)
 
     objective = objective or problem.objective()
-    if not problem.model.may_cross or problem.allows_crossing or problem.model.spec.firth:
+    if not problem.model.needs_barrier:
         return maximise(hold(objective), starts, rules)
     solution = maximise(hold(objective), starts, replace(rules, iterations=_FREE_STEPS))
     unsettled = np.isin(solution.status, (Status.STALLED, Status.EXHAUSTED))

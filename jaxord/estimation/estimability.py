@@ -11,7 +11,7 @@ import numpy as np
 from jaxord.data.coding import Alias, Coding
 from jaxord.data.factors import Values
 from jaxord.estimation.model import Model
-from jaxord.families.protocol import MAIN, Linear
+from jaxord.models.base.family import MAIN, Linear
 
 NOT_ESTIMABLE = (
     "is not estimable: it depends on a column that was dropped, and other codings of the same "
@@ -38,7 +38,7 @@ def _directions(model: Model, alias: Alias) -> Iterator[np.ndarray]:
     centres = [amount * columns[k].centre for k, amount in amounts.items()]
     constant = alias.constant + columns[alias.column].centre - sum(centres)
     size = columns[alias.column].scale + np.abs(centres).sum()
-    amounts[0] = constant if abs(constant) > 1e-7 * size and not model.spec.choice else 0.0
+    amounts[0] = constant if abs(constant) > 1e-7 * size and not model.spec.has_cases else 0.0
     for slot, declared in model.family.parameters.items():
         if not isinstance(declared, Linear) or declared.formula != alias.formula:
             continue

@@ -19,13 +19,13 @@ from jaxord.estimation.corrections.screen import guess_sparseness
 from jaxord.estimation.corrections.uncertain_scale import uncertain_scale
 from jaxord.estimation.corrections.weak_signal import (
     design_effect,
-    has_scores,
     is_clear,
     weak_signal,
 )
-from jaxord.estimation.covariance import Covariance, Known
 from jaxord.estimation.model import MOST_LEVELS, Model
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.uncertainty.covariance import Covariance, Known
+from jaxord.estimation.uncertainty.kinds import Draws, Uncertainty
 
 MOST_LEVELS_FOR_SCORES = 2000
 _PLENTIFUL = 0.05
@@ -52,9 +52,11 @@ class Optimum:
         """What is known of the covariance's own error, if it has one worth knowing."""
         problem, model = self.problem, self.problem.model
         own = self.sampling_corrector()
-        if model.spec.scaled:
+        if model.spec.scale:
             return uncertain_scale(problem, self.free, self.naive, own)
-        if not has_scores(model) or is_clear(model, model.layout.reported(self.free), self.naive):
+        if not model.spec.has_scores or is_clear(
+            model, model.layout.reported(self.free), self.naive
+        ):
             return own
         actual = Known(self.variance(self.influences())) if problem.sampling else self.naive
         return weak_signal(problem, design_effect(model, self.naive, actual), own)
@@ -63,7 +65,7 @@ class Optimum:
         """The part of that which comes from having few clusters, groups or weighty rows."""
         problem = self.problem
         if problem.sampling is None:
-            return few_groups(problem, self.free) if problem.model.spec.points else None
+            return few_groups(problem, self.free) if problem.model.latent else None
         # Many independent rows are enough for a sandwich, but many rows in few clusters are not.
         alone = problem.sampling.first_stage.cluster is None and problem.units is None
         if alone and guess_sparseness(problem, self.naive, by_level=True) < _PLENTIFUL:
@@ -79,60 +81,10 @@ class Optimum:
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
-    """Bootstrap estimates, replicates × parameters. So many more `failed` to converge.
-
-    `params` are finite. `ends` is ±1 where one stands for ±infinity, NaN where its replicate has
-    no rows to tell it, and otherwise 0. `seed` is given if units were resampled.
-    """
-
-    params: np.ndarray
-    numbers: np.ndarray
-    ends: np.ndarray | None = None
-    failed: int = 0
-    seed: int | None = None
-
-    @property
-    def unbounded(self) -> np.ndarray:
-        """Which parameters are infinite in some replicate."""
-        if self.ends is None:
-            return np.zeros(self.params.shape[1], bool)
-        return np.asarray((np.abs(self.ends) == 1).any(0))
-
-    def of(self, rows: np.ndarray) -> np.ndarray:
-        """Replicates × rows: the values of `rows @ params`, which may be infinite or NaN."""
-        values = self.params @ rows.T
-        if self.ends is None:
-            return np.asarray(values)
-        heading = np.nan_to_num(self.ends) @ rows.T
-        values = np.where(heading == 0, values, np.copysign(np.inf, heading))
-        return np.where(np.isnan(self.ends) @ (rows != 0).T, np.nan, values)
-
-
-@dataclass(frozen=True, eq=False)
-class Pooling:
-    """The covariances within and between multiply imputed data sets."""
-
-    within: np.ndarray
-    between: np.ndarray
-    imputations: int
-
-    def df(self, jacobian: np.ndarray, complete: float) -> np.ndarray:
-        """Barnard and Rubin's degrees of freedom, given those with no data missing."""
-        within, between = (
-            ((jacobian @ part) * jacobian).sum(1) for part in (self.within, self.between)
-        )
-        missing = 1 - within / np.maximum(within + (1 + 1 / self.imputations) * between, 1e-300)
-        observed = (complete + 1) / (complete + 3) * complete * np.maximum(1 - missing, 1e-12)
-        return np.asarray(1 / (missing**2 / (self.imputations - 1) + 1 / observed))
-
-
-@dataclass(frozen=True, eq=False)
 class Estimate:
     """`params` are always finite. `diverging` is ±1 for those that are reported as ±infinity, and
     NaN for those that separation leaves without a value.
 
-    `errors` names the kind of standard errors, and `df` their degrees of freedom, if they have any.
     A loaded or pooled estimate has no `optimum`, and keeps its fit statistics in `recorded`.
     """
 
@@ -140,9 +92,7 @@ class Estimate:
     census: Census
     params: np.ndarray
     diverging: np.ndarray
-    covariance: Covariance
-    errors: str
-    df: float | None
+    uncertainty: Uncertainty
     loglik: float
     iterations: int
     largest_gradient: float
@@ -151,8 +101,6 @@ class Estimate:
     optimum: Optimum | None = None
     steps: tuple[str, ...] = ()
     """How nonparallel="auto" chose its terms."""
-    draws: Draws | None = None
-    pooling: Pooling | None = None
     recorded: dict[str, Any] = field(default_factory=dict)
     crossed: bool = False
     """Whether cumulative curves cross in a fitted row, as only crossing="allow" lets them."""
@@ -160,9 +108,6 @@ class Estimate:
     """Under separation, how far the parameters had gone on their way to infinity."""
     asymptotic: bool = False
     """Whether large-sample tests and intervals are kept however few the data are."""
-    kept_corrector: Corrector | None = None
-    kept_naive: Covariance | None = None
-    """What a loaded or pooled fit keeps of its optimum's. A bootstrap has its own corrector."""
 
     @property
     def estimate(self) -> "Estimate":
@@ -175,11 +120,20 @@ class Estimate:
         return self.census.weighted_total is not None
 
     @property
+    def covariance(self) -> Covariance:
+        return self.uncertainty.covariance
+
+    @property
+    def df(self) -> float | None:
+        return self.uncertainty.df
+
+    @property
+    def draws(self) -> Draws | None:
+        return self.uncertainty.draws
+
+    @property
     def is_sampled(self) -> bool:
-        """Whether the covariance allows for weights, clusters or a design, or is robust."""
-        if self.optimum is None:
-            return "lr_df" not in self.recorded  # only then was the model's test not a ratio
-        return self.optimum.problem.sampling is not None
+        return self.uncertainty.is_sampled
 
     @property
     def unbounded(self) -> np.ndarray:
@@ -190,12 +144,12 @@ class Estimate:
     def corrector(self) -> Corrector | None:
         if self.asymptotic:
             return None
-        return self.kept_corrector or (self.optimum.corrector if self.optimum else None)
+        return self.uncertainty.corrector or (self.optimum.corrector if self.optimum else None)
 
     @property
     def naive(self) -> Covariance | None:
         """The model's own covariance, unless that was lost with the rows."""
-        return self.optimum.naive if self.optimum else self.kept_naive
+        return self.optimum.naive if self.optimum else self.uncertainty.naive
 
     @property
     def placement(self) -> Placement:
@@ -212,14 +166,6 @@ class Estimate:
         if self.heading is not None:
             return np.asarray(self.params + self.heading / 4)[None]
         return self.draws.params if draws and self.draws else np.zeros((0, len(self.params)))
-
-    def df_of(self, jacobian: np.ndarray | None = None) -> Any:
-        """The degrees of freedom for functions with this Jacobian, or for the parameters."""
-        if self.pooling is None:
-            return self.df
-        return self.pooling.df(
-            np.eye(len(self.params)) if jacobian is None else jacobian, self.df or 1e12
-        )
 
     @property
     def problem(self) -> Problem:
@@ -242,10 +188,11 @@ class Estimate:
         )
 
     def require_plain_likelihood(self, purpose: str) -> None:
-        if self.model.spec.firth:
+        if not self.model.estimator.maximises_likelihood:
             raise self.refuse(
                 purpose,
-                'with penalty="firth" it is not a maximum of the likelihood. Use Wald tests.',
+                f'with penalty="{self.model.estimator.penalty}" it is not a maximum of the '
+                "likelihood. Use Wald tests.",
             )
         if self.crossed:
             raise self.refuse(
@@ -255,7 +202,8 @@ class Estimate:
     @property
     def has_likelihood(self) -> bool:
         """Whether this is the maximum of a true likelihood, on rows that are still at hand."""
-        return self.optimum is not None and not self.model.spec.firth and not self.crossed
+        is_maximum = self.model.estimator.maximises_likelihood
+        return self.optimum is not None and is_maximum and not self.crossed
 
     def require_few_levels(self, purpose: str) -> None:
         if len(self.model.levels) > MOST_LEVELS:
@@ -264,7 +212,7 @@ class Estimate:
             )
 
     def require_rows_as_units(self, purpose: str) -> None:
-        if self.model.spec.points or self.model.spec.name == "choice":
+        if not self.model.has_rows_as_units:
             raise self.refuse(
                 purpose, "it needs independent rows, and this model's units are groups of rows."
             )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jaxord.data.names import listed
 from jaxord.engine.rows import every_level
 from jaxord.errors import DataError
 from jaxord.estimation.problem import Problem
+from jaxord.messages import listed
 
 
 def check_family(problem: Problem) -> None:

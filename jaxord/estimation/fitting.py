@@ -9,6 +9,7 @@ import pandas as pd
 from jaxord.data.coding import Coding
 from jaxord.data.request import Request
 from jaxord.data.sample import Sample, draw_sample, plain_sample
+from jaxord.data.sampling import Sampling
 from jaxord.data.source import Source
 from jaxord.engine import processes
 from jaxord.engine.devices import Placement
@@ -16,16 +17,17 @@ from jaxord.engine.information import Bordered
 from jaxord.engine.newton import State, Status
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.aliasing import without_aliased
-from jaxord.estimation.cautions import CROSSED, TOUCHING, boundary_notes
-from jaxord.estimation.covariance import Covariance, Implied, Known, carried, inverse
-from jaxord.estimation.crossing import crosses, solve
+from jaxord.estimation.crossing import CROSSED, TOUCHING, crosses, solve
 from jaxord.estimation.estimate import Estimate, Optimum
+from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD
 from jaxord.estimation.matrices import Matrices, sample_matrices
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem, pose_rows
 from jaxord.estimation.replicates import converged_params, solve_replicates
 from jaxord.estimation.separation import Separation, diagnose, refuse_ridge
 from jaxord.estimation.starts import find_start
+from jaxord.estimation.uncertainty.covariance import Covariance, Implied, Known, carried, inverse
+from jaxord.estimation.uncertainty.kinds import Uncertainty
 
 
 def together(source: Source) -> AbstractContextManager[None]:
@@ -51,37 +53,28 @@ def estimate(problem: Problem, start: np.ndarray | None = None) -> Estimate:
     params, full = layout.report @ free, layout.full_from_free(free)
     naive, separation = _model_covariance(problem, solution)
     loglik = solution.value[0]
-    if model.spec.firth or problem.ridge:  # what was maximised is not the log-likelihood
+    if not model.estimator.maximises_likelihood:
         loglik = problem.likelihood(full[None], np.zeros(1, int), 2).value[0]
-    crossed = problem.allows_crossing and bool(crosses(problem, free[None])[0])
+    crossed = model.spec.crossing == "allow" and bool(crosses(problem, free[None])[0])
     cautions = [CROSSED] if crossed else [TOUCHING] if solution.on_boundary[0] else []
-    cautions += boundary_notes(model, params)
-    optimum = Optimum(problem, free, naive)
-    found = Estimate(
+    cautions += model.cautions(params)
+    fit = Estimate(
         model=model,
         census=problem.sample.census,
         params=params,
-        diverging=separation.signs if separation else np.zeros(len(params), int),
-        covariance=naive,
-        errors="expected information" if model.spec.firth else "observed information",
-        df=None,
+        diverging=separation.signs if separation else np.zeros(len(params)),
+        uncertainty=Uncertainty(covariance=naive, description=model.estimator.information),
         loglik=float(loglik),
         iterations=int(solution.iterations[0]),
         largest_gradient=float(np.abs(solution.gradient[0]).max(initial=0)),
         device=str(problem.placement),
         notes=(*([separation.note] if separation else []), *cautions),
-        optimum=optimum,
+        optimum=Optimum(problem, free, naive),
         crossed=crossed,
         heading=separation.heading if separation else None,
         asymptotic=problem.sample.request.asymptotic,
     )
-    if (sampling := problem.sampling) is None:
-        return found
-    refuse_firth_on_separated(found, "A sandwich (robust= or cluster=)")
-    found = replace(found, errors=sampling.description, df=sampling.df)
-    if sampling.replicates is None or separation:
-        return replace(found, covariance=Known(optimum.variance(optimum.influences())))
-    return _with_replicate_covariance(found, optimum)
+    return _allowing_for(problem.sampling, fit) if problem.sampling else fit
 
 
 def _solve(problem: Problem, start: np.ndarray | None) -> tuple[Problem, State]:
@@ -112,45 +105,49 @@ def _model_covariance(problem: Problem, solution: State) -> tuple[Covariance, Se
     return Known(carried(inverse(solution.information), report)), None
 
 
-def _with_replicate_covariance(found: Estimate, optimum: Optimum) -> Estimate:
+def _allowing_for(sampling: Sampling, fit: Estimate) -> Estimate:
+    """By refitting any replicate weights, or else by linearisation (Binder 1983, ISR 51)."""
+    refuse_if_separated(fit, "A sandwich (robust= or cluster=)")
+    optimum, matrix, notes = fit.rows("A sandwich"), None, fit.notes
+    if sampling.replicates is not None and not fit.diverging.any():
+        deviations = _refitted(optimum, sampling.replicates) - fit.params
+        if lost := np.isnan(deviations).any(1).sum():
+            notes += (
+                f"{lost} of {len(deviations)} replicates lose a level or are separated, so the "
+                "replicate weights are applied to the scores instead of refitting.",
+            )
+        else:
+            matrix = (deviations.T * sampling.replicate_factors) @ deviations
+    covariance = Known(optimum.variance(optimum.influences()) if matrix is None else matrix)
+    uncertainty = Uncertainty(
+        covariance=covariance, description=sampling.description, df=sampling.df, is_sampled=True
+    )
+    return replace(fit, uncertainty=uncertainty, notes=notes)
+
+
+def _refitted(optimum: Optimum, weights: np.ndarray) -> np.ndarray:
+    def variation(members: range) -> tuple[np.ndarray, None]:
+        return weights[members.start : members.stop], None
+
     problem = optimum.problem
-    assert problem.sampling is not None
-    weights, factors = problem.sampling.replicates, problem.sampling.replicate_factors
-    assert weights is not None
-    assert factors is not None
-    solved = solve_replicates(
-        problem,
-        optimum.free,
-        range(len(weights)),
-        lambda wave: (weights[wave.start : wave.stop], None),
-        optimum,
-    )
-    params = np.concatenate([converged_params(problem, wave.solution) for wave in solved])
-    away = params - found.params
-    if np.isfinite(away).all():
-        return replace(found, covariance=Known((away.T * factors) @ away))
-    note = (
-        f"{np.isnan(away).any(1).sum()} of {len(away)} replicates lose a level or are separated, "
-        "so the replicate weights are applied to the scores instead of refitting."
-    )
-    linearised = Known(optimum.variance(optimum.influences()))
-    return replace(found, covariance=linearised, notes=(*found.notes, note))
+    solved = solve_replicates(problem, optimum.free, range(len(weights)), variation, optimum)
+    return np.concatenate([converged_params(problem, wave.solution) for wave in solved])
 
 
-def refuse_firth_on_separated(fit: Estimate, purpose: str) -> None:
-    """Separated rows have next to no residuals, so whatever is built on them is far too small."""
-    if not fit.model.spec.firth:
+def refuse_if_separated(fit: Estimate, purpose: str) -> None:
+    """A penalty can hide separation. Such rows have next to no residuals to build on."""
+    if fit.model.estimator.maximises_likelihood:
         return
-    plain = replace(fit.model, spec=replace(fit.model.spec, firth=False))
+    plain = fit.problem.with_model(replace(fit.model, estimator=MAXIMUM_LIKELIHOOD))
     try:
-        separated = any(estimate(replace(fit.problem.with_model(plain), sampling=None)).diverging)
+        separated = any(estimate(replace(plain, sampling=None)).diverging)
     except ConvergenceError:
         separated = True
     if separated:
         raise fit.refuse(
             purpose,
             "the data are separated, so the rows show none of the uncertainty. Use the standard "
-            'errors of penalty="firth" itself.',
+            f'errors of penalty="{fit.model.estimator.penalty}" itself.',
         )
 
 

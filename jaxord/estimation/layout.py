@@ -17,8 +17,8 @@ from jaxord.engine.assembly import is_bordered
 from jaxord.engine.slots import INDEXED_BEYOND, RowModel, Slot, bucket
 from jaxord.errors import DataError
 from jaxord.estimation.parameters import Run, runs_of
-from jaxord.families.links import FAR
-from jaxord.families.protocol import MAIN, Family, Linear, Parameters, Shared, Thresholds
+from jaxord.models.base.family import MAIN, Family, Linear, Parameters, Shared, Thresholds
+from jaxord.models.links import FAR
 
 _MOST_DENSE = 400
 

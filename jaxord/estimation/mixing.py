@@ -8,17 +8,24 @@ import numpy as np
 from jaxord.engine.groups import GroupChunk
 from jaxord.engine.quasi_newton import approach
 from jaxord.errors import DataError
+from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
-from jaxord.families.choice import DRAWS_AT_ONCE, ChoiceSpec, Common, posterior_moments
-from jaxord.families.protocol import Bound
+from jaxord.models.base.family import Bound
+from jaxord.models.choice.probabilities import DRAWS_AT_ONCE, Common, posterior_moments
+from jaxord.models.choice.spec import Choice
 
 _SCOUTING_DRAWS, _PILOT_DRAWS = 64, 256
 _PRIOR_SHARE = 0.25
 """How much of the population's spread a person's draws keep, so that no weight is extreme."""
 
 
-def common_arrays(spec: ChoiceSpec, alternatives: int) -> Common:
-    nest_of = np.zeros(alternatives, np.int32)
+def choice_of(model: Model) -> Choice:
+    assert isinstance(model.spec, Choice)
+    return model.spec
+
+
+def common_arrays(spec: Choice) -> Common:
+    nest_of = np.zeros(spec.levels, np.int32)
     for position, (_, members) in enumerate(spec.nests):
         nest_of[list(members)] = position
     count = len(spec.random)
@@ -41,9 +48,7 @@ def common_arrays(spec: ChoiceSpec, alternatives: int) -> Common:
 
 def settle_draws(problem: Problem, start: np.ndarray) -> tuple[Problem, np.ndarray]:
     """Climb by L-BFGS on a few draws, moving them as the estimates move, and then on all."""
-    spec = problem.model.spec.choice
-    start = _lognormal_start(problem, start)
-    assert spec is not None
+    spec, start = choice_of(problem.model), _lognormal_start(problem, start)
     for _ in range(3 if spec.panel else 1):
         problem = _concentrated(problem, start) if spec.panel else problem
         few = _with_draws(problem, min(spec.draws, _SCOUTING_DRAWS), spec.seed)
@@ -59,9 +64,9 @@ def settle_draws(problem: Problem, start: np.ndarray) -> tuple[Problem, np.ndarr
 
 
 def _lognormal_start(problem: Problem, start: np.ndarray) -> np.ndarray:
-    layout, spec = problem.model.layout, problem.model.spec.choice
+    layout = problem.model.layout
     params = layout.report @ start
-    for one in spec.random if spec else ():
+    for one in problem.model.spec.random:
         if one.distribution == "lognormal":
             (at,) = layout.where(column=one.column)
             if params[at] <= 0:
@@ -75,10 +80,7 @@ def _lognormal_start(problem: Problem, start: np.ndarray) -> np.ndarray:
 
 def _with_draws(problem: Problem, draws: int, seed: int) -> Problem:
     likelihood: Any = problem.likelihood
-    assert problem.model.spec.choice is not None
-    other = common_arrays(
-        replace(problem.model.spec.choice, draws=draws, seed=seed), len(problem.model.levels)
-    )
+    other = common_arrays(replace(choice_of(problem.model), draws=draws, seed=seed))
     shared = likelihood.shared._replace(points=other.points, log_weights=other.log_weights)
     return replace(problem, likelihood=replace(likelihood, shared=shared))
 
@@ -88,8 +90,7 @@ def _concentrated(problem: Problem, free: np.ndarray) -> Problem:
 
     That is estimated from other draws, so that the simulated likelihood stays unbiased.
     """
-    layout, spec = problem.model.layout, problem.model.spec.choice
-    assert spec is not None
+    layout, spec = problem.model.layout, choice_of(problem.model)
     pilot: Any = _with_draws(problem, _PILOT_DRAWS, spec.seed + 1).likelihood
     pilot = replace(pilot, function=Bound(posterior_moments, pilot.function.setting))
     moments = pilot.each(layout.full_from_free(free))

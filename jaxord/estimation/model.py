@@ -1,6 +1,6 @@
 """A `Model`: a family on coded columns and named levels. With parameters, it can predict."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from jaxord.data.coding import Coding
-from jaxord.engine import firth
 from jaxord.engine.assembly import is_bordered
 from jaxord.engine.blocks import Matrix
 from jaxord.engine.rows import RowLikelihood
 from jaxord.engine.snapshot import Snapshot
 from jaxord.errors import DataError
+from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD, Estimator
 from jaxord.estimation.layout import Layout
-from jaxord.families.catalogue import Spec
-from jaxord.families.protocol import Family
+from jaxord.models.base.family import Family
+from jaxord.models.base.spec import Spec
+from jaxord.models.random_intercept import RandomIntercept
 
 MOST_LEVELS = 100
 MOST_PARAMETERS = 10_000
@@ -28,17 +29,39 @@ class Model:
     coding: Coding
     levels: tuple[Any, ...]
     formula: str
+    estimator: Estimator = MAXIMUM_LIKELIHOOD
+    latent: RandomIntercept | None = None
 
     @cached_property
     def family(self) -> Family:
-        return self.spec.family(len(self.levels))
+        return self.latent.around(self.spec.family) if self.latent else self.spec.family
 
     @cached_property
     def layout(self) -> Layout:
         layout = Layout(self.family, self.coding, self.levels)
-        if self.spec.custom:
+        if self.spec.is_users:
             layout.rows = replace(layout.rows, log_prob=_snapshot(self.family, layout))
         return layout
+
+    def freeing(self, terms: Iterable[str]) -> "Model":
+        """With a slope at each cutpoint for just these terms."""
+        return replace(self, spec=self.spec.freeing(tuple(terms)))
+
+    def all_free(self) -> "Model":
+        return self.freeing(self.coding.terms())
+
+    def within_a_group(self) -> "Model":
+        """Without its random intercept."""
+        return replace(self, latent=None)
+
+    def pilot(self) -> "Model":
+        """The model whose fit suggests where this one should start."""
+        assert self.spec.pilot is not None
+        return Model(self.spec.pilot, replace(self.coding, offset=None), self.levels, self.formula)
+
+    @property
+    def has_rows_as_units(self) -> bool:
+        return not (self.latent or self.spec.has_cases)
 
     @property
     def has_many_levels(self) -> bool:
@@ -51,6 +74,10 @@ class Model:
         first = self.layout.rows.slots[0]
         return first.form == "interval" and first.width > 1 and first.size > 1
 
+    @property
+    def needs_barrier(self) -> bool:
+        return self.may_cross and self.spec.crossing == "forbid" and self.estimator.has_objective
+
     def on(
         self, matrix: Matrix, y: np.ndarray | None = None, weights: np.ndarray | None = None
     ) -> RowLikelihood:
@@ -61,11 +88,7 @@ class Model:
 
     def _spreads(self) -> tuple[np.ndarray, np.ndarray]:
         """The spread parameters' positions, and the row and column of each in a Cholesky factor."""
-        entries = (
-            self.spec.choice.spread_entries()
-            if self.spec.choice
-            else ([(0, 0)] if self.spec.points else [])
-        )
+        entries = (self.latent or self.spec).spread_entries()
         count = len(self.layout.parameters)
         return np.arange(count - len(entries), count), np.array(entries, int).reshape(-1, 2).T
 
@@ -76,16 +99,15 @@ class Model:
 
     def lognormal_means(self) -> list[int]:
         """The positions of the parameters that are the mean of a coefficient's logarithm."""
-        random = self.spec.choice.random if self.spec.choice else ()
-        columns = [one.column for one in random if one.distribution == "lognormal"]
+        columns = [one.column for one in self.spec.random if one.distribution == "lognormal"]
         return [int(self.layout.where(column=column)[0]) for column in columns]
 
     def random_parameters(self, columns: Collection[int]) -> np.ndarray:
         """The positions of the spreads that belong to these columns' random coefficients."""
-        if not (self.spec.choice and self.spec.choice.random):
+        if not self.spec.random:
             return np.zeros(0, int)
         at, entries = self._spreads()
-        chosen = np.array([one.column in columns for one in self.spec.choice.random])
+        chosen = np.array([one.column in columns for one in self.spec.random])
         return np.asarray(at[chosen[entries].any(0)])
 
     def mirrored_draws(self, params: np.ndarray) -> np.ndarray:
@@ -97,13 +119,16 @@ class Model:
         params[..., at] *= np.where(self.mirrored_draws(params), -1, 1)[..., column]
         return params
 
+    def cautions(self, params: np.ndarray) -> list[str]:
+        own = self.spec.cautions(self.layout.parameters, params)
+        return own + (self.latent.cautions(params) if self.latent else [])
+
     def check_size(self) -> None:
         """Refuse a model past the stated limits, before anything large is built."""
-        spec, count = self.spec, len(self.levels)
-        plain = spec == Spec("ordinal", spec.link)
-        if spec.choice:
+        count, limit = len(self.levels), min(MOST_LEVELS, self.estimator.most_levels)
+        plain = self.spec.takes_any_levels and not self.latent and limit == MOST_LEVELS
+        if self.spec.has_cases:
             return
-        limit = firth.MOST_LEVELS if spec.firth else MOST_LEVELS
         if count > limit and not plain:
             raise DataError(
                 f"The outcome has {count:,} levels, and this model takes at most {limit}. Group "

@@ -2,29 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jaxord.data.coding import CONSTANT, Coding
-from jaxord.families.protocol import MAIN, Family, Linear, Shared, Thresholds
+from jaxord.models.base.cutpoints import cutpoint_names
+from jaxord.models.base.family import MAIN, Family, Linear, Parameter, Shared, Thresholds
 
 _SLOPES, _SHARED, _THRESHOLDS, _LAST = 0, 100, 200, 300
 """The order in which parameters are reported. Other formulas' slopes follow the main one's."""
-
-
-class Parameter(NamedTuple):
-    """One reported parameter: its row of `tidy()`, then its slot, equation and column."""
-
-    label: str
-    kind: str
-    level: Any
-    variable: str | None
-    term: str
-    slot: str
-    equation: int
-    column: int
 
 
 @dataclass(frozen=True)
@@ -43,10 +30,6 @@ class Run:
     @property
     def free(self) -> int:
         return len(self.parameters) if self.structure is None else self.structure.shape[1]
-
-
-def cutpoint_names(levels: Sequence[Any]) -> list[str]:
-    return [f"{low}|{high}" for low, high in pairwise(map(str, levels))]
 
 
 def runs_of(name: str, family: Family, coding: Coding, levels: Sequence[Any]) -> Iterator[Run]:
@@ -84,7 +67,7 @@ def _of_column(
     kind = "intercept" if made.term == CONSTANT.term else kind
     labels = [prefix + _label(level, made.name) for level in equations]
     return [
-        Parameter(labels[k], kind, level, made.term, made.name, slot, k, column)
+        Parameter(labels[k], kind, level, made.term, made.name, slot, k, column, prefix)
         for k, level in enumerate(equations)
     ]
 

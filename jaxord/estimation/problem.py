@@ -8,11 +8,10 @@ import pandas as pd
 
 from jaxord.data.sample import Sample
 from jaxord.data.sampling import Sampling
-from jaxord.engine import firth, processes
+from jaxord.engine import processes
 from jaxord.engine.devices import Placement
 from jaxord.engine.likelihood import Likelihood
 from jaxord.engine.newton import Objective, Rules
-from jaxord.engine.objectives import constrained, penalised
 from jaxord.engine.rows import RowLikelihood
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.matrices import Matrices
@@ -35,10 +34,6 @@ class Problem:
     units: pd.Index | None = None
     unit_of: np.ndarray | None = None
     """The unit that each row or case belongs to, if they are not the units themselves."""
-    ridge: float = 0.0
-    """The strength of a quadratic penalty on the slopes."""
-    allows_crossing: bool = False
-    """Whether free cumulative curves may cross. No other model on these rows inherits it."""
 
     @property
     def matrices(self) -> Matrices:
@@ -47,11 +42,9 @@ class Problem:
 
     @property
     def rules(self) -> Rules:
-        if self.model.spec.firth:
-            return firth.RULES
         # The information is that of the last point but one. Where a pass is cheap, get closer.
         cheap = self.units is None and self.matrices.thin is None and not self.model.has_many_levels
-        return Rules(tolerance=1e-9) if cheap else Rules()
+        return self.model.estimator.rules(Rules(tolerance=1e-9) if cheap else Rules())
 
     @property
     def shares(self) -> np.ndarray:
@@ -61,15 +54,7 @@ class Problem:
     def objective(self, likelihood: Any = None, layout: Layout | None = None) -> Objective:
         """What is maximised, as a function of the free parameters."""
         likelihood, layout = likelihood or self.likelihood, layout or self.model.layout
-        if self.model.spec.firth:
-            return firth.bias_reduced(
-                likelihood, len(self.model.levels), layout.basis, layout.fixed
-            )
-        objective = constrained(likelihood, layout.basis, layout.fixed)
-        if not self.ridge:
-            return objective
-        slopes = layout.report[layout.where(kind="coefficient")]
-        return penalised(objective, self.ridge * (slopes * slopes).sum(0), np.zeros(layout.size))
+        return self.model.estimator.objective(likelihood, layout, len(self.model.levels))
 
     def cold_start(self) -> np.ndarray:
         """The free parameters of the model with no slopes."""
@@ -98,7 +83,7 @@ class Problem:
 
     def with_model(self, model: Model, sample: Sample | None = None) -> "Problem":
         """Another model on the same matrix, which is not built again."""
-        return replace(pose_rows(model, sample or self.sample, self.matrices), ridge=self.ridge)
+        return pose_rows(model, sample or self.sample, self.matrices)
 
     def reweighted(self, weights: np.ndarray) -> "Problem":
         return self.with_model(
@@ -106,11 +91,11 @@ class Problem:
         )
 
     def without_level(self, level: int) -> "Problem":
-        """The multinomial model of the other levels, in which this level's rows have no weight."""
+        """The model of the other levels, in which this level's rows have no weight."""
         model, y = self.model, self.sample.y
-        levels, reference = model.levels[:level] + model.levels[level + 1 :], model.spec.reference
-        spec = replace(
-            model.spec, reference=0 if reference == level else reference - (reference > level)
+        levels, spec = (
+            model.levels[:level] + model.levels[level + 1 :],
+            model.spec.without_level(level),
         )
         recoded = np.where(y == level, 0, y - (y > level)).astype(np.int32)
         sample = self.sample.recoded(recoded, levels, self.sample.weights * (y != level))

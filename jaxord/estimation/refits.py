@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from jaxord.estimation import crossing
 from jaxord.estimation.estimate import Estimate, Optimum
 from jaxord.estimation.fitting import estimate as solve
 from jaxord.estimation.layout import Layout
-from jaxord.estimation.problem import Problem
+from jaxord.estimation.model import Model
 from jaxord.estimation.replicates import WAVE_VALUES
 from jaxord.estimation.starts import carried_over
 
@@ -20,18 +20,10 @@ _VALUE_ONLY = Rules(tolerance=1e-3, gain=1e-4)
 """Enough where only the maximum is wanted, since the last step's gain is added to it."""
 
 
-def variant(found: Estimate, purpose: str, **changes: Any) -> Problem:
-    """The problem for the same rows and columns, with these changes to the model's `Spec`."""
-    model = found.model
-    return found.rows(purpose).problem.with_model(
-        replace(model, spec=replace(model.spec, **changes))
-    )
-
-
-def refit(found: Estimate, purpose: str, allows_crossing: bool = False, **changes: Any) -> Estimate:
-    """`variant`, solved."""
-    problem = replace(variant(found, purpose, **changes), allows_crossing=allows_crossing)
-    near = problem.model.spec.name == found.model.spec.name and not found.diverging.any()
+def refit(found: Estimate, purpose: str, model: Model) -> Estimate:
+    """Another model on the same rows and columns."""
+    problem = found.rows(purpose).problem.with_model(model)
+    near = type(model.spec) is type(found.model.spec) and not found.diverging.any()
     start = carried_over(found.params, found.model.layout, problem.model.layout) if near else None
     return solve(problem, start)
 
@@ -72,7 +64,9 @@ def hold(
 def _hold_wave(
     found: Estimate, optimum: Optimum, constraints: Sequence[Constraint], near: np.ndarray
 ) -> Held:
-    problem, layout = replace(optimum.problem, allows_crossing=False), found.model.layout
+    problem, layout = optimum.problem, found.model.layout
+    if problem.model.spec.crossing == "allow":  # tests compare probability models
+        problem = replace(problem, model=found.model.freeing(found.model.spec.nonparallel))
     level = _in_step(layout)
     most = max(len(rows) for rows, _ in constraints)
     directions = np.zeros((len(constraints), most, layout.size))

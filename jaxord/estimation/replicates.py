@@ -1,7 +1,6 @@
 """Many fits that share one design matrix: replicate weights, resamples and simulated outcomes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +53,9 @@ def solve_replicates(
     `every_level` is needed, no steps are spent on a replicate that has lost one.
     """
     refuse_many_levels(problem.model, "A batch of refits")
-    rules, pull = problem.rules, None
-    if not problem.model.spec.firth:
-        rules = replace(rules, tolerance=1e-4, gain=1e-4, iterations=80)
-        pull = _first_order(optimum) if optimum else None
+    estimator = problem.model.estimator
+    rules = estimator.replicate_rules(problem.rules)
+    pull = _first_order(optimum) if optimum and estimator.maximises_likelihood else None
     with progress.task("Replicates", len(members)) as advance:
         for wave in waves(problem, members):
             weights, y = variation(wave)

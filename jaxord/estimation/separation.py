@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxord.data.names import listed
 from jaxord.engine.flatness import NEARLY_SINGULAR, curved_ridge, flatness, is_rising
 from jaxord.engine.information import Dense
 from jaxord.engine.newton import State, Status
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.recession import forced_signs
+from jaxord.messages import listed
 
 _MOST_ANALYSED = 3000
 _ONE = np.zeros(1, int)
@@ -30,16 +30,13 @@ class Separation:
 
 
 def _remedy(problem: Problem) -> str:
-    spec = problem.model.spec
-    offered = spec.name not in ("stereotype", "choice", "custom") and not (
-        spec.points or spec.firth
+    model = problem.model
+    offered = (
+        model.spec.takes_firth and model.spec.is_linear and model.estimator.maximises_likelihood
     )
-    firth = (
-        ', or use penalty="firth" for finite estimates'
-        if offered and not problem.sample.weighted
-        else ""
-    )
-    return f"Merge levels or drop the term{firth}."
+    if offered and not (model.latent or problem.sample.weighted):
+        return 'Merge levels or drop the term, or use penalty="firth" for finite estimates.'
+    return "Merge levels or drop the term."
 
 
 def diagnose(problem: Problem, solution: State) -> Separation:
@@ -53,7 +50,8 @@ def diagnose(problem: Problem, solution: State) -> Separation:
         )
     objective, cold = problem.objective(), problem.cold_start()
     at_cold = objective(cold[None], _ONE, 2)
-    if problem.model.spec.firth or solution.value[0] > 1e-6:  # above 0 only where curves cross
+    crossed = solution.value[0] > 1e-6  # nothing else gives a log-likelihood above zero
+    if crossed or not problem.model.estimator.has_objective:
         raise _unconverged(problem, solution)
     if solution.value[0] > 1e-6 * at_cold.value[0]:
         raise ConvergenceError(
@@ -145,7 +143,7 @@ def _unconverged(problem: Problem, solution: State) -> ConvergenceError:
     cause = (
         "Cumulative curves that cross, in a group that lacks a level, often cause this: free "
         "fewer terms, or merge sparse levels."
-        if problem.model.may_cross and (problem.allows_crossing or problem.model.spec.firth)
+        if problem.model.may_cross and not problem.model.needs_barrier
         else f"The data may be too sparse to estimate it. {_remedy(problem)}"
     )
     return ConvergenceError(

@@ -6,22 +6,22 @@ import numpy as np
 
 from jaxord.engine.newton import Rules, Status, maximise
 from jaxord.engine.objectives import penalised
+from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD
 from jaxord.estimation.layout import Layout
-from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
-from jaxord.families.catalogue import Spec
 
 ROUGH = Rules(tolerance=3e-2, gain=np.inf, iterations=40)
 
 
 def find_start(problem: Problem) -> np.ndarray:
     """Free parameters near the maximum."""
-    spec, cold = problem.model.spec, problem.cold_start()
-    if spec.firth:
-        plain = replace(problem.model, spec=replace(spec, firth=False))
+    model, cold = problem.model, problem.cold_start()
+    if not model.estimator.has_objective:
+        plain = replace(model, estimator=MAXIMUM_LIKELIHOOD)
         return _rough(replace(problem, model=plain), cold[None], whole=True)
-    if spec.name == "stereotype" or (spec.scaled and problem.model.coding.offset is None):
-        return _from_centred(problem)
+    # Centring a scale would rescale an offset, whose coefficient is fixed.
+    if model.spec.shifted_slot and not (model.spec.scale and model.coding.offset is not None):
+        return _from_centred(problem, model.spec.shifted_slot)
     return _rough(problem, cold[None])
 
 
@@ -44,7 +44,7 @@ def _rough(
     return np.asarray(best)
 
 
-def _from_centred(problem: Problem) -> np.ndarray:
+def _from_centred(problem: Problem, slot: str) -> np.ndarray:
     """Fit with centred columns, and move the answer to the model as it was stated.
 
     In these models no intercept absorbs a shift linearly, and a column far from zero would bend
@@ -52,49 +52,21 @@ def _from_centred(problem: Problem) -> np.ndarray:
     """
     model = problem.model
     centred = Layout(model.family, model.coding, model.levels, as_centred=True)
-    stereotype = model.spec.name == "stereotype"
-    starts = _stereotype_starts(problem) if stereotype else problem.cold_start()[None]
+    starts = _from_pilot(problem) if model.spec.pilot else problem.cold_start()[None]
     start = _rough(problem, starts, centred, whole=len(starts) > 1)
     free = maximise(problem.objective(layout=centred), start[None]).params[0]
-    layout = model.layout
-    slot = layout.free_slots
-    shift = (layout.basis @ free)[layout.position("eta" if stereotype else "scale", 0)]
-    if stereotype:
-        free[slot == "alpha"] -= np.append(free[slot == "scores"], 1) * shift
-    else:
-        free[slot != "scale"] *= np.exp(shift)
-    return np.asarray(free)
+    shift = (model.layout.basis @ free)[model.layout.position(slot, 0)]
+    return np.asarray(model.spec.uncentred(free, model.layout.free_slots, shift))
 
 
-def _stereotype_starts(problem: Problem) -> np.ndarray:
-    """Rank-one approximations to the multinomial fit, and evenly spaced scores."""
-    model = problem.model
-    shares = problem.shares
-    cold = problem.cold_start()
-    count, slot = len(shares), model.layout.free_slots
-    if count == 2:
-        return cold[None]
-    coding = replace(model.coding, offset=None)
-    free = problem.with_model(Model(Spec("multinomial"), coding, model.levels, model.formula))
-    table = _rough(free, free.cold_start()[None], whole=True).reshape(-1, count - 1).T
-    slopes = np.vstack([np.zeros(table.shape[1] - 1), table[:, 1:]])
-    slopes -= shares @ slopes
-    objective = free.objective(free.thinned())
-    information = objective(free.cold_start()[None], np.zeros(1, int), 2).information.matrix[0]
-    products = information[:: count - 1, :: count - 1]
-    covariance = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]) / products[0, 0]
-    weighted = np.sqrt(shares)[:, None] * slopes
-    patterns = np.linalg.eigh(weighted @ covariance @ weighted.T)[1][:, ::-1].T / np.sqrt(shares)
-    starts = []
-    for pattern in [*patterns[: min(3, count - 1, slopes.shape[1])], np.arange(count)]:
-        span = pattern[-1] - pattern[0]
-        scores = (pattern - pattern[0]) / (span or 1)
-        away = shares * (scores - shares @ scores)
-        start = cold.copy()
-        start[slot == "scores"], start[slot == "alpha"] = scores[1:-1], table[:, 0]
-        start[slot == "eta"] = away @ slopes / (away @ scores or 1)
-        starts.append(start)
-    return np.array(starts)
+def _from_pilot(problem: Problem) -> np.ndarray:
+    model, pilot = problem.model, problem.with_model(problem.model.pilot())
+    cold = pilot.cold_start()[None]
+    information = pilot.objective(pilot.thinned())(cold, np.zeros(1, int), 2).information.matrix[0]
+    fitted, slots = _rough(pilot, cold, whole=True), model.layout.free_slots
+    return np.asarray(
+        model.spec.starts(problem.cold_start(), slots, fitted, information, problem.shares)
+    )
 
 
 def carried_over(params: np.ndarray, old: Layout, new: Layout) -> np.ndarray:

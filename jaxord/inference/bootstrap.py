@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import listed
 from jaxord.data.sampling import independent
 from jaxord.engine import processes
 from jaxord.engine.blocks import Matrix
 from jaxord.errors import ConvergenceError, DataError, warn
 from jaxord.estimation.corrections.protocol import Corrector, Inflated
-from jaxord.estimation.covariance import Known
-from jaxord.estimation.estimate import Draws, Estimate, refuse_many_levels
-from jaxord.estimation.fitting import pose_frame, refuse_firth_on_separated
+from jaxord.estimation.estimate import Estimate, refuse_many_levels
+from jaxord.estimation.fitting import pose_frame, refuse_if_separated
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.replicates import Variation, limits_of, solve_replicates, waves
+from jaxord.estimation.uncertainty.covariance import Known
+from jaxord.estimation.uncertainty.kinds import Bootstrap, Draws
 from jaxord.inference.draws import counts_resampler, draw_counts, draw_outcomes, resampler
 from jaxord.inference.predict import probabilities
+from jaxord.messages import listed
 
 MOST_REPLICATES = 1_000_000
 
@@ -52,7 +53,7 @@ def bootstrap(
         raise found.refuse(
             "bootstrap", 'some estimates are infinite. Use interval="profile" or penalty="firth".'
         )
-    refuse_firth_on_separated(found, "bootstrap")
+    refuse_if_separated(found, "bootstrap")
     if seed is None and (across_processes or problem.sample.source.sharded):
         raise DataError("Processes must draw the same replicates: give bootstrap a seed.")
     if across_processes and not problem.sample.source.sharded:
@@ -88,14 +89,15 @@ def bootstrap(
     notes = _notes(found, draws)
     for note in notes:
         warn(note)
-    return replace(
-        found,
+    uncertainty = Bootstrap(
         covariance=Known(_covariance(draws)),
-        errors=f"bootstrap {how}, {count:,} replicates, seed {seed}",
+        description=f"bootstrap {how}, {count:,} replicates, seed {seed}",
+        df=found.df,
+        is_sampled=found.is_sampled,
+        corrector=None if parametric or found.asymptotic else _corrector(found),
         draws=draws,
-        notes=(*found.notes, *notes),
-        kept_corrector=None if parametric or found.asymptotic else _corrector(found),
     )
+    return replace(found, uncertainty=uncertainty, notes=(*found.notes, *notes))
 
 
 def _covariance(draws: Draws) -> np.ndarray:
@@ -112,7 +114,7 @@ def _corrector(fit: Estimate) -> Corrector | None:
     problem, optimum = fit.problem, fit.rows("bootstrap")
     if problem.sampling is None:
         units = problem.likelihood.weights.shape[1]
-        count = units if fit.model.spec.points else fit.census.nobs
+        count = units if fit.model.latent else fit.census.nobs
         problem = replace(problem, sampling=independent(units, count, weighted=False))
         optimum = replace(optimum, problem=problem)
     if problem.sample.request.design or optimum.corrector is None:

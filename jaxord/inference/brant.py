@@ -8,14 +8,10 @@ import pandas as pd
 
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.model import Model
-from jaxord.families.catalogue import Spec
 from jaxord.inference.cutpoints import Cutpoints, fit_cutpoints, require_cumulative
 from jaxord.inference.departures import Departures
-from jaxord.inference.unconstrained import (
-    Unconstrained,
-    freed,
-    parallel_terms,
-)
+from jaxord.inference.unconstrained import Unconstrained, parallel_terms
+from jaxord.models.cumulative import Ordinal
 
 
 def brant(fit: Fitted) -> pd.DataFrame:
@@ -36,14 +32,16 @@ def brant(fit: Fitted) -> pd.DataFrame:
     return Departures(found, unconstrained(found, fit_cutpoints(found, "brant")), terms).table()
 
 
-def has_brant_test(spec: Spec) -> bool:
+def has_brant_test(model: Model) -> bool:
     """Whether the model breaks into binary fits at its cutpoints."""
-    return spec.name == "ordinal" and not (spec.scaled or spec.points or spec.firth)
+    is_plain = model.has_rows_as_units and model.estimator.maximises_likelihood
+    return is_plain and model.spec.is_cumulative and not model.spec.scale
 
 
 def generalized(found: Estimate) -> Model:
-    model = freed(found.model)
-    return replace(model, spec=replace(model.spec, thresholds="flexible"))
+    """With a free threshold and free slopes at every cutpoint, as the binary fits have."""
+    spec = found.model.spec
+    return replace(found.model, spec=Ordinal(spec.levels, spec.link)).all_free()
 
 
 def in_generalized_order(model: Model, fits: Cutpoints) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.cases import Cases, find_cases, whole_cases
-from jaxord.data.names import listed, nearest
 from jaxord.data.screening import complete_rows
 from jaxord.data.source import Source
 from jaxord.data.values import distinct, locate
@@ -16,14 +15,17 @@ from jaxord.errors import DataError, warn
 from jaxord.estimation.choice import LongRows, long_matrix, on_cases
 from jaxord.estimation.estimability import NOT_ESTIMABLE, unsupported
 from jaxord.estimation.estimate import Estimate
-from jaxord.families.choice import ChoiceSpec, alternative_probabilities, place_probabilities
+from jaxord.estimation.mixing import choice_of
 from jaxord.inference.averaging import Averager, Scenario, Totals, with_values
+from jaxord.messages import listed, nearest
+from jaxord.models.choice.probabilities import alternative_probabilities, place_probabilities
+from jaxord.models.choice.spec import Choice
 
 
-def choice_spec(found: Estimate, purpose: str = "This function") -> ChoiceSpec:
-    if found.model.spec.choice is None:
+def choice_spec(found: Estimate, purpose: str = "This function") -> Choice:
+    if not found.model.spec.has_cases:
         raise found.refuse(purpose, "it concerns jo.choice.")
-    return found.model.spec.choice
+    return choice_of(found.model)
 
 
 def complete_cases(
@@ -57,7 +59,9 @@ def with_new_alternatives(fit: Estimate, frame: pd.DataFrame) -> Estimate:
         )
     which = replace(which, levels=(*(which.levels or ()), *new))
     coding = replace(model.coding, factors=(*factors, which))
-    return replace(fit, model=replace(model, coding=coding, levels=(*model.levels, *new)))
+    levels = (*model.levels, *new)
+    spec = replace(spec, levels=len(levels))
+    return replace(fit, model=replace(model, spec=spec, coding=coding, levels=levels))
 
 
 def long_rows(found: Estimate, frame: pd.DataFrame, cases: Cases | None = None) -> LongRows:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import listed
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimability import estimable
 from jaxord.estimation.estimate import Estimate
@@ -11,6 +10,7 @@ from jaxord.inference.calibration.reference import Reference, reference_for
 from jaxord.inference.percentiles import bootstrap_interval, percentile_p_value, replicates_of
 from jaxord.inference.profile import profile_interval
 from jaxord.inference.variances import mend_variances
+from jaxord.messages import listed
 
 INTERVALS = ("wald", "profile", "percentile", "bca")
 LIMITS = ["conf_low", "conf_high"]
@@ -27,7 +27,7 @@ def tidy(
     conf_level: float = 0.95,
     interval: str | None = None,
 ) -> pd.DataFrame:
-    interval = interval or ("percentile" if fit.draws else "wald")
+    interval = interval or fit.uncertainty.interval
     if interval not in INTERVALS:
         raise DataError(
             f"interval must be one of {', '.join(map(repr, INTERVALS))}; got {interval!r}."
@@ -126,13 +126,12 @@ def wald_table(
 
 
 def ratio_sign(found: Estimate) -> int:
-    """The ratio is exp(sign × β): a positive β means later levels, and so a lower hazard."""
-    measure = found.model.family.measure
-    if measure is None:
+    """The ratio is exp(sign × β)."""
+    if found.model.family.measure is None:
         raise found.refuse(
             "exponentiate", "exp(β) is no ratio of odds, risks or hazards here. See jo.effects."
         )
-    return -1 if measure == "hazard ratio" else 1
+    return found.model.spec.ratio_sign
 
 
 def exponentiated(

@@ -50,7 +50,7 @@ def variable_shape(fit: Estimate, name: str) -> Shape:
 def contrasts(
     found: Estimate, name: str, shape: Shape, step: float | None, at: dict[str, Any], ratio: bool
 ) -> Iterator[Contrast]:
-    variable, choice = found.model.coding.variables[name], found.model.spec.choice
+    variable, spec = found.model.coding.variables[name], found.model.spec
     # Neither a derivative nor a step from every row means anything between just two values.
     two_sided = step is None and (ratio or shape.jumps)
     levels = variable.levels or (variable.groups if two_sided else ())
@@ -65,9 +65,7 @@ def contrasts(
                 f"data's range, {variable.low:g} to {variable.high:g}."
             )
     # An attribute of the alternatives moves for one alternative at a time.
-    alternatives = (
-        range(len(found.model.levels)) if choice and name not in choice.individual else [None]
-    )
+    alternatives = range(len(found.model.levels)) if spec.varies_by_alternative(name) else [None]
     for k in alternatives:
         where = "" if k is None else f" of {found.model.levels[k]}"
         if levels:

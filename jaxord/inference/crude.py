@@ -6,11 +6,17 @@ from jaxord.data.sample import Sample
 from jaxord.estimation.corrections.protocol import JointCorrection
 from jaxord.estimation.corrections.sandwich import Sandwich
 from jaxord.estimation.corrections.scores import MOST_VALUES, Scores
+from jaxord.estimation.uncertainty.distributions import f_p
+from jaxord.estimation.uncertainty.joint_tests import (
+    UNTESTED,
+    Test,
+    chi2_test,
+    effective_count,
+    quadratic,
+    wald,
+)
 from jaxord.inference.calibration.reference import reference
 from jaxord.inference.calibration.tables import Cells
-from jaxord.inference.distributions import f_p
-from jaxord.inference.results import UNTESTED, Test, chi2_test
-from jaxord.inference.wald import effective_count, quadratic, wald
 
 _STRETCH = 1 << 15
 _MOST_DESIGN_CELLS = 1000

@@ -11,7 +11,6 @@ import pandas as pd
 from jax import Array
 from scipy.linalg import block_diag
 
-from jaxord.data.names import listed
 from jaxord.engine.arrays import take
 from jaxord.engine.derivatives import cross_product, row_derivatives
 from jaxord.engine.newton import Status, maximise
@@ -20,19 +19,20 @@ from jaxord.engine.slots import Inputs, RowModel
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.aliasing import without_aliased
 from jaxord.estimation.corrections.protocol import Correction, none_needed
-from jaxord.estimation.covariance import Known, carried, inverse
 from jaxord.estimation.estimability import estimable
 from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.fitting import estimate
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.model import MOST_PARAMETERS, Model
-from jaxord.estimation.parameters import cutpoint_names
 from jaxord.estimation.problem import Problem
-from jaxord.families.catalogue import Spec
-from jaxord.families.protocol import MAIN
+from jaxord.estimation.uncertainty.covariance import Known, carried, inverse
 from jaxord.inference.calibration.reference import WALD, reference
 from jaxord.inference.coefficients import exponentiated, reported, wald_table
 from jaxord.inference.results import noted
+from jaxord.messages import listed
+from jaxord.models.base.cutpoints import cutpoint_names
+from jaxord.models.base.family import MAIN
+from jaxord.models.binary import Binary
 
 
 @dataclass(frozen=True)
@@ -130,13 +130,13 @@ def _score_covariances(
 
 def require_cumulative(found: Estimate, purpose: str) -> None:
     spec = found.model.spec
-    if spec.name != "ordinal":
+    if not spec.is_cumulative:
         raise found.refuse(
             purpose,
             "it concerns the cumulative model, jo.ordinal. See jo.parallel_tests and "
             "jo.binary_fits.",
         )
-    if spec.scaled:
+    if spec.scale:
         raise found.refuse(
             purpose, "a binary fit cannot tell scale from location. See jo.parallel_tests."
         )
@@ -144,7 +144,7 @@ def require_cumulative(found: Estimate, purpose: str) -> None:
     if (size := (len(found.model.levels) - 1) * len(found.model.coding.columns)) > MOST_PARAMETERS:
         reason = f"its fits would have {size:,} parameters, over the limit of {MOST_PARAMETERS:,}."
         raise found.refuse(purpose, reason)
-    if spec.firth:
+    if not found.model.estimator.maximises_likelihood:
         found.require_plain_likelihood(purpose)
     found.require_rows_as_units(purpose)
 
@@ -159,7 +159,7 @@ def binary_problem(whole: Problem, columns: Sequence[int] | None = None) -> Prob
         coding = without_aliased(coding.keeping({MAIN: columns}), whole.matrices)[0]
     else:
         coding = coding.keeping({MAIN: columns})
-    return whole.with_model(Model(Spec("binary", model.spec.link), coding, (0, 1), model.formula))
+    return whole.with_model(Model(Binary(2, model.spec.link), coding, (0, 1), model.formula))
 
 
 def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None = None) -> Cutpoints:

@@ -8,9 +8,10 @@ import numpy as np
 
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.corrections.scores import lists_outcomes
-from jaxord.estimation.covariance import carried
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.refits import refit
+from jaxord.estimation.uncertainty.covariance import carried
+from jaxord.estimation.uncertainty.joint_tests import is_definite
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.sparse import is_affordable, may_be_sparse
 from jaxord.inference.shifts import Groups, Shift
@@ -18,7 +19,6 @@ from jaxord.inference.unconstrained import (
     Unconstrained,
     equal_slopes,
 )
-from jaxord.inference.wald import is_definite
 
 _SMALL_STEP, _CHEAP = 1e-6, 1e8
 
@@ -67,7 +67,7 @@ class Sizes:
             loose = [
                 one for one in model.coding.terms() if one in (*freed, *model.spec.nonparallel)
             ]
-            fit = refit(fit, "The size of a departure", nonparallel=tuple(loose))
+            fit = refit(fit, "The size of a departure", model.freeing(loose))
         return self._groups.probabilities(fit.model, fit.params)
 
     @cached_property

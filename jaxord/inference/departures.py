@@ -6,19 +6,19 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import listed
 from jaxord.errors import warn
 from jaxord.estimation.corrections.protocol import JointCorrection
-from jaxord.estimation.covariance import carried
 from jaxord.estimation.estimability import NOT_ESTIMABLE, estimable, testable_part
 from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.uncertainty.covariance import carried
+from jaxord.estimation.uncertainty.joint_tests import Test, wald
 from jaxord.inference.calibration.sparse import calibrated
 from jaxord.inference.coefficients import ratio_sign, reported
 from jaxord.inference.departure_sizes import Sizes
-from jaxord.inference.results import Test, test_table
+from jaxord.inference.results import test_table
 from jaxord.inference.shifts import ALPHA, TOLERANCE
 from jaxord.inference.unconstrained import Unconstrained, equal_slopes, null_in, slope_table
-from jaxord.inference.wald import wald
+from jaxord.messages import listed
 
 OMNIBUS = "omnibus"
 

@@ -10,10 +10,8 @@ from jax import Array
 from jaxord.engine.slots import Inputs, RowModel, over_rows
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.matrices import refuse_too_large
-from jaxord.families.links import FAR, LINKS
 from jaxord.inference.predict import gathered, probabilities
-
-_LATENT_MEAN = {"cloglog": -np.euler_gamma, "loglog": np.euler_gamma}
+from jaxord.models.links import FAR, LINKS
 
 
 def _index(found: Estimate, purpose: str) -> pd.Index:
@@ -48,12 +46,12 @@ def residuals(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
         seed: For the surrogate's draws.
     """
     found, model = fit.estimate, fit.estimate.model
-    if model.spec.choice:
+    if model.spec.has_cases:
         raise found.refuse("residuals", "its units are cases. Subtract predict() from the choices.")
     index = _index(found, "residuals")
     problem = found.rows("residuals").problem
     y, count = problem.sample.y, len(model.levels)
-    if model.spec.name == "ordinal":
+    if model.spec.is_cumulative:
         below, above = gathered(model.on(problem.matrices.whole, y), _tails, found.full, 2).T
     else:
         p = probabilities(found)
@@ -65,7 +63,7 @@ def residuals(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
     drawn = np.clip(below + own * np.random.default_rng(seed).random(len(y)), 1e-300, 1 - 1e-16)
     table = {
         "probability_scale": below - above,
-        "surrogate": link.quantile(drawn) - _LATENT_MEAN.get(link.name, 0),
+        "surrogate": link.quantile(drawn) - link.mean,
     }
     if count == 2:
         with np.errstate(divide="ignore"):

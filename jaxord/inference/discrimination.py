@@ -5,8 +5,6 @@ import numpy as np
 from jaxord.engine.rows import every_level
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import MOST_LEVELS
-from jaxord.families.catalogue import WITH_CUTPOINTS
-from jaxord.families.links import LINKS
 from jaxord.inference.predict import linear_values
 
 NAMES = ("mckelvey_zavoina", "c_index", "somers_d", "gamma", "tau_a", "brier")
@@ -16,17 +14,13 @@ def row_statistics(found: Estimate) -> dict[str, float]:
     """Each is NaN where the model does not define it, or the rows are on other processes."""
     statistics = dict.fromkeys(NAMES, np.nan)
     model, spec = found.model, found.model.spec
-    if (
-        found.optimum is None
-        or found.optimum.problem.sample.source.sharded
-        or spec.name == "choice"
-    ):
+    if found.optimum is None or found.optimum.problem.sample.source.sharded or spec.has_cases:
         return {name: found.recorded.get(name, np.nan) for name in NAMES}
     problem = found.optimum.problem
     y = problem.sample.y
     weights = problem.sample.weights
     count = len(model.levels)
-    one_index = spec.name in WITH_CUTPOINTS and not spec.nonparallel and not spec.scaled
+    one_index = spec.has_cutpoints and not spec.nonparallel and not spec.scale
     score = linear_values(found, problem.matrices.whole)[:, 0] if one_index else np.empty(len(y))
     if count <= MOST_LEVELS:
         errors = np.empty(len(y))
@@ -44,12 +38,12 @@ def row_statistics(found: Estimate) -> dict[str, float]:
         statistics["brier"] = float(np.average(errors[known], weights=weights))
     if model.family.ordered:
         statistics |= rank_correlations(score, y, weights)
-    if one_index and spec.name == "ordinal":
+    if one_index and spec.is_cumulative:
         explained = np.average((score - np.average(score, weights=weights)) ** 2, weights=weights)
         explained *= weights.sum() / (weights.sum() - 1)
         between = found.params[model.layout.where(kind="sd")] ** 2
         statistics["mckelvey_zavoina"] = float(
-            explained / (explained + between.sum() + LINKS[spec.link].variance)
+            explained / (explained + between.sum() + spec.latent_variance)
         )
     return statistics
 

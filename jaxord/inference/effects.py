@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import as_list
 from jaxord.data.values import distinct
 from jaxord.errors import DataError, warn
-from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.uncertainty.covariance import std_errors
 from jaxord.inference.averaging import Scenario, with_values
 from jaxord.inference.contrasts import checked_steps, contrasts, variable_shape
 from jaxord.inference.margin_tables import interval_kind, margin_table, samples_predictors
@@ -25,6 +24,7 @@ from jaxord.inference.margins import (
 )
 from jaxord.inference.predict import population_note
 from jaxord.inference.row_averaging import RowAverager
+from jaxord.messages import as_list
 
 Names = str | Sequence[str] | None
 _RESERVED = {
@@ -106,7 +106,7 @@ def predictions(
         for level in levels
     ]
     margins = [margin for row in table for margin in row]
-    notes = [population_note(conditional=False)] if found.model.spec.points else []
+    notes = [population_note(conditional=False)] if found.model.latent else []
     scale = "identity" if difference else "logit"
     return margin_table(found, keys, margins, scale, conf_level, interval, notes)
 
@@ -145,7 +145,7 @@ def _at_centres(
     draws: bool,
 ) -> list[list[Margin]]:
     purpose = f"others={others!r}"
-    if found.model.spec.choice:
+    if found.model.spec.has_cases:
         raise found.refuse(
             purpose, "a case is a set of alternatives, and has no typical value. Use jo.shares."
         )
@@ -247,7 +247,7 @@ def effects(
         for one in wanted
         for level in found.model.levels
     ]
-    notes = [population_note(conditional=False)] if found.model.spec.points else []
+    notes = [population_note(conditional=False)] if found.model.latent else []
     notes += [
         f"{name}: averaged over the rows that stay within its spline's range after the step."
         for name in dict.fromkeys(one.term for one in wanted if one.after.room)

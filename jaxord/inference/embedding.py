@@ -5,7 +5,6 @@ arbitrary point. The constraints are then the ways in which the larger can move 
 cannot.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from jaxord.engine.rows import every_level
 from jaxord.estimation.crossing import crosses
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.fitting import pose_frame
-from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.starts import carried_over, find_start
 from jaxord.inference.predict import gathered
@@ -46,7 +44,7 @@ def embedded(small: Estimate, large: Estimate) -> Constraints | None:
     if not small.diverging.any():  # the constraints may be curved, and must hold at the fit
         fitted = carried_over(small.params, small.model.layout, inner.model.layout)
         constraints = _constraints_at(inner, outer, fitted) or constraints
-    if not large.model.spec.points:
+    if not large.model.latent:
         return constraints
     return _with_random_intercept(constraints, small, large)
 
@@ -64,7 +62,7 @@ def _arbitrary_point(problem: Problem) -> np.ndarray:
 def _with_random_intercept(own: Constraints, small: Estimate, large: Estimate) -> Constraints:
     size, spread = len(large.params), large.model.standard_deviations()
     rows = np.insert(own.rows, spread, 0, axis=1)
-    if small.model.spec.points:
+    if small.model.latent:
         return Constraints(rows, own.target)
     return Constraints(np.vstack([rows, selector(spread, size)]), np.append(own.target, 0))
 
@@ -86,7 +84,7 @@ def _on_every_level(small: Estimate, large: Estimate) -> tuple[Problem, Problem]
             for first, frame in sample.pieces()
         ]
         frame = pd.concat(pieces).iloc[np.arange(len(positions)).repeat(levels)]
-        model = _within_a_group(fit.model)
+        model = fit.model.within_a_group()
         problems.append(pose_frame(model, frame, np.tile(y, len(positions)), fit.placement))
     return problems[0], problems[1]
 
@@ -111,10 +109,6 @@ def _first_rows(fit: Estimate) -> list[np.ndarray]:
         for first, frame in fit.problem.sample.pieces()
         for name in factors
     ]
-
-
-def _within_a_group(model: Model) -> Model:
-    return replace(model, spec=replace(model.spec, points=0))
 
 
 def _constraints_at(inner: Problem, outer: Problem, free: np.ndarray) -> Constraints | None:

@@ -9,7 +9,6 @@ from scipy.special import xlogy
 from jaxord.data.coding import Column
 from jaxord.data.factors import Factor
 from jaxord.data.formula import Expression
-from jaxord.data.names import listed
 from jaxord.data.sampling import add_by_group
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.aliasing import without_aliased
@@ -19,14 +18,16 @@ from jaxord.estimation.fitting import estimate
 from jaxord.estimation.matrices import sample_matrices
 from jaxord.estimation.problem import pose_rows
 from jaxord.estimation.starts import carried_over
-from jaxord.families.protocol import MAIN
+from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.sparse import calibrated
 from jaxord.inference.calibration.tables import Cells
 from jaxord.inference.nested import ratio_test
 from jaxord.inference.predict import probabilities
-from jaxord.inference.results import UNTESTED, Test, chi2_test, test_table
+from jaxord.inference.results import test_table
 from jaxord.inference.wald import selector
+from jaxord.messages import listed
+from jaxord.models.base.family import MAIN
 
 _PURPOSE = "goodness_of_fit"
 GROUPINGS = ("hosmer_lemeshow", "pulkstenis_robinson", "patterns")
@@ -180,7 +181,7 @@ def _grouped_tests(
     else:
         tests = {shown: cells.replacing(chi2_test(pearson, df), cells.too_sparse_for_pearson)}
     if name == "hosmer_lemeshow":
-        if not model.spec.firth and (model.family.ordered or sampled):
+        if model.estimator.maximises_likelihood and (model.family.ordered or sampled):
             tests["lipsitz"] = _lipsitz(rows, group)
     elif not sampled:
         deviance = 2 * (xlogy(observed, observed) - xlogy(observed, expected)).sum()

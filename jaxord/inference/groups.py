@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.estimation.cautions import ZERO_SD
 from jaxord.estimation.clustered import group_posteriors
-from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.mixing import choice_of
 from jaxord.estimation.refits import hold
-from jaxord.families.links import LINKS
-from jaxord.families.protocol import Bound
+from jaxord.estimation.uncertainty.covariance import std_errors
 from jaxord.inference.calibration.reference import reference
 from jaxord.inference.coefficients import wald_table
 from jaxord.inference.nested import ratio_test
 from jaxord.inference.variances import variance_test
 from jaxord.inference.wald import selector
+from jaxord.models.base.family import Bound
+from jaxord.models.random_intercept import ZERO_SD
 
 _STEP = 1e-5
 
@@ -30,7 +30,7 @@ def group_effects(fit: Fitted, conf_level: float = 0.95) -> pd.DataFrame:
     but the interval also allows for their errors (Booth and Hobert 1998, JASA 93).
     """
     found = fit.estimate
-    if not found.model.spec.points:
+    if not found.model.latent:
         raise found.refuse("group_effects", "it has no random intercept.")
     problem = found.rows("group_effects").problem
     likelihood: Any = problem.likelihood
@@ -63,12 +63,12 @@ def _prediction_errors(
 
 def grouped_statistics(found: Estimate) -> dict[str, float]:
     """The fit statistics that only nested logit and a random intercept have."""
-    spec = found.model.spec
-    if found.optimum is None or not (spec.points or (spec.choice and spec.choice.nests)):
-        return {}
-    if spec.points:
+    model = found.model
+    if found.optimum and model.latent:
         return _random_intercept_statistics(found)
-    rows = selector(found.model.layout.where(kind="nest"), len(found.params))
+    if not (found.optimum and model.spec.has_cases and choice_of(model).nests):
+        return {}
+    rows = selector(model.layout.where(kind="nest"), len(found.params))
     test = ratio_test(
         found, hold(found, "The test of the nests", [(rows, np.ones(len(rows)))]).value[0], rows
     )
@@ -84,13 +84,8 @@ def _random_intercept_statistics(found: Estimate) -> dict[str, float]:
     """The number of groups, the latent intraclass correlation, and the test of zero variance."""
     spec, problem = found.model.spec, found.problem
     variance = found.params[-1] ** 2 if found.params[-1] >= ZERO_SD else 0.0
-    latent = (
-        LINKS[spec.link].variance
-        if spec.name != "adjacent_category" and not spec.scaled
-        else np.nan
-    )
     statistics = {
         "n_groups": len(problem.likelihood.weights[0]),
-        "icc": variance / (variance + latent),
+        "icc": variance / (variance + spec.latent_variance),
     }
     return statistics | variance_test(found)

@@ -8,15 +8,15 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import as_list, listed, nearest
 from jaxord.errors import DataError
-from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimability import NOT_ESTIMABLE, estimable
 from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.uncertainty.covariance import std_errors
 from jaxord.inference.calibration.sparse import calibrated, null_fit
 from jaxord.inference.coefficients import exponentiated, linear_table
 from jaxord.inference.results import noted, test_table
 from jaxord.inference.wald import independent_rows, linear_test, selector
+from jaxord.messages import as_list, listed, nearest
 
 
 def wald_test(fit: Fitted, hypothesis: str | Sequence[str]) -> pd.DataFrame:
@@ -91,7 +91,7 @@ def contrast(
     known = finite & possible
     values = np.where(known, rows @ found.params + forms[:, -1], np.nan)
     errors = np.where(known, std_errors(found.covariance, rows), np.nan)
-    interval = "percentile" if found.draws else "wald"
+    interval = found.uncertainty.interval
     table = linear_table(found, values, errors, rows, conf_level, interval, known)
     table.index = pd.Index(texts)
     notes = [f"{text!r} involves a parameter at infinity." for text in table.index[~finite]]
@@ -104,7 +104,7 @@ def contrast(
 def merge_tests(fit: Fitted) -> pd.DataFrame:
     """For each pair of a multinomial's levels, the Wald test that no predictor separates them."""
     found: Estimate = fit.estimate
-    if found.model.spec.name != "multinomial":
+    if not found.model.spec.has_level_equations:
         raise found.refuse("merge_tests", "it concerns jo.multinomial.")
     layout, levels = found.model.layout, found.model.levels
     if not found.model.coding.terms():

@@ -7,13 +7,13 @@ import pandas as pd
 
 from jaxord.data.sampling import independent, side_by_side
 from jaxord.errors import ConvergenceError, DataError
-from jaxord.estimation.covariance import carried
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.fitting import estimate
 from jaxord.estimation.problem import Problem
-from jaxord.inference.distributions import chi2_p
-from jaxord.inference.results import UNTESTED, Test, chi2_test, test_table
-from jaxord.inference.wald import is_definite, wald
+from jaxord.estimation.uncertainty.covariance import carried
+from jaxord.estimation.uncertainty.distributions import chi2_p
+from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test, is_definite, wald
+from jaxord.inference.results import test_table
 
 _PURPOSE = "iia_tests"
 TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
@@ -36,7 +36,7 @@ def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
         A frame indexed by `test` and `omitted`.
     """
     found, spec = fit.estimate, fit.estimate.model.spec
-    if spec.name != "multinomial" and not (spec.choice and spec.choice.is_conditional):
+    if not spec.assumes_iia:
         raise found.refuse(_PURPOSE, "only multinomial and conditional logit assume IIA.")
     if len(found.model.levels) < 3 or not found.model.coding.predictors():
         raise found.refuse(_PURPOSE, "it needs at least three levels and a predictor.")
@@ -69,7 +69,7 @@ def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
 
 
 def _finite(problem: Problem) -> Estimate:
-    if not problem.model.spec.choice and not problem.shares.all():
+    if not problem.model.spec.has_cases and not problem.shares.all():
         raise ConvergenceError("a level has no rows, so there is no test.")
     found = estimate(replace(problem, sampling=None))
     if found.diverging.any():

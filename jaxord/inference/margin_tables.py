@@ -9,9 +9,9 @@ from scipy import special
 
 from jaxord.data.sampling import add_by_group
 from jaxord.errors import DataError
-from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimability import NOT_ESTIMABLE
 from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.uncertainty.covariance import std_errors
 from jaxord.inference.bootstrap import replicate_weights
 from jaxord.inference.calibration.reference import NO_VARIANCE, Reference, reference_for
 from jaxord.inference.coefficients import beyond_percentiles, widened
@@ -31,7 +31,7 @@ _AT_EDGE = (
 
 
 def interval_kind(fit: Estimate, interval: str | None) -> str:
-    interval = interval or ("percentile" if fit.draws else "wald")
+    interval = interval or fit.uncertainty.interval
     if interval not in ("wald", "percentile", "bca"):
         raise DataError(f'interval must be "wald", "percentile" or "bca"; got {interval!r}.')
     if interval != "wald":

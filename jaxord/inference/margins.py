@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from jaxord import progress
-from jaxord.data.names import as_list, listed, nearest
 from jaxord.data.values import distinct, position_of
 from jaxord.errors import DataError
-from jaxord.estimation.estimate import Draws, Estimate
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.uncertainty.kinds import Draws
 from jaxord.inference.averaging import Averager, Scenario, Totals
 from jaxord.inference.choice_averaging import CaseAverager
 from jaxord.inference.row_averaging import RowAverager
+from jaxord.messages import as_list, listed, nearest
 
 MOST_CELLS = 20_000
 LARGEST = 1e100
@@ -186,7 +187,7 @@ def averagers(
     found.require_few_levels(purpose)
     problem = found.rows(purpose).problem
     sample = problem.sample
-    if found.model.spec.choice:
+    if found.model.spec.has_cases:
         yield from CaseAverager.by_group(found, group, draws)
     elif group is None and sample.positions is None:
         whole = problem.matrices.whole

@@ -1,22 +1,23 @@
 """Compare models: likelihood-ratio tests, and a table of AIC and BIC."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import comb
 
 import numpy as np
 import pandas as pd
 
 from jaxord.errors import DataError
-from jaxord.estimation.corrections.weak_signal import has_scores
-from jaxord.estimation.covariance import of
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.refits import refit
+from jaxord.estimation.uncertainty.covariance import of
+from jaxord.estimation.uncertainty.distributions import chi2_p
+from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test, rao_scott
 from jaxord.inference.calibration.sparse import calibrated, for_few_groups, null_fit
-from jaxord.inference.distributions import chi2_p
 from jaxord.inference.nesting import constraints_within, require_same_errors, require_same_rows
-from jaxord.inference.results import UNTESTED, Test, chi2_test, noted, test_table
+from jaxord.inference.results import noted, test_table
 from jaxord.inference.statistics import likelihood_statistics, slopes
-from jaxord.inference.wald import rao_scott, selector
+from jaxord.inference.wald import selector
 
 
 def ratio_test(
@@ -57,8 +58,7 @@ def at_boundary(test: Test, edges: int) -> Test:
 
 def edges_among(fit: Estimate, rows: np.ndarray) -> int:
     """How many variances `rows` put at zero. With correlations the plain χ² is the safe bound."""
-    choice = fit.model.spec.choice
-    if choice and choice.correlated:
+    if any(row != column for row, column in fit.model.spec.spread_entries()):
         return 0
     return int(rows[:, fit.model.standard_deviations()].any(0).sum())
 
@@ -67,16 +67,19 @@ def nested_test(small: Estimate, large: Estimate) -> Test:
     rows, target = constraints_within(small, large)
     test = ratio_test(large, small.loglik, rows, target=target)
     test = at_boundary(test, edges_among(large, rows))
-    if has_scores(large.model) and not slopes(small).size:  # without slopes there are no scores
+    if large.model.spec.has_scores and not slopes(small).size:  # without slopes there are no scores
         rows, target = selector(slopes(large), len(large.params)), np.zeros(len(slopes(large)))
     return calibrated(test, large, rows, null_fit(large, rows, target), ratio=True)
 
 
 def _integrated_alike(fits: list[Estimate], purpose: str) -> list[Estimate]:
     """The fits, all with the most quadrature points that any has, whose errors then cancel."""
-    points = max(fit.model.spec.points for fit in fits)
+    latents = [fit.model.latent for fit in fits if fit.model.latent]
+    finest = max(latents, key=lambda latent: latent.points, default=None)
     return [
-        refit(fit, purpose, points=points) if 0 < fit.model.spec.points < points else fit
+        fit
+        if fit.model.latent in (None, finest)
+        else refit(fit, purpose, replace(fit.model, latent=finest))
         for fit in fits
     ]
 

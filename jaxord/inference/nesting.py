@@ -1,12 +1,10 @@
 """Whether one model is a special case of another, and under which constraints."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
-from jaxord.families.choice import ChoiceSpec
+from jaxord.estimation.model import Model
 from jaxord.inference.embedding import Constraints, differing_rows, embedded
 from jaxord.inference.wald import independent_constraints, selector
 
@@ -41,8 +39,8 @@ def require_same_errors(small: Estimate, large: Estimate) -> None:
     """The test follows the larger fit's errors, so the smaller's must not ask for more."""
     if small.is_sampled and not large.is_sampled:
         raise DataError(
-            f"lr_test needs fits with the same kind of standard errors; these are {small.errors} "
-            f"and {large.errors}."
+            f"lr_test needs fits with the same kind of standard errors; these are "
+            f"{small.uncertainty.description} and {large.uncertainty.description}."
         )
 
 
@@ -74,7 +72,7 @@ def constraints_within(small: Estimate, large: Estimate) -> Constraints:
     constraints = None
     if small.model.layout.size < large.model.layout.size and _keeps_groups(small, large):
         constraints = _by_label(small, large)
-        if constraints is None and not (small.model.spec.choice or large.model.spec.choice):
+        if constraints is None and _can_be_embedded(small.model, large.model):
             constraints = embedded(small, large)
     if constraints is None:
         raise DataError(
@@ -87,13 +85,16 @@ def constraints_within(small: Estimate, large: Estimate) -> Constraints:
 
 
 def _keeps_groups(small: Estimate, large: Estimate) -> bool:
-    """Whether the larger has the smaller's random intercept, if any, acting in the same way."""
-    a, b = small.model.spec, large.model.spec
-    if not a.points:
-        return True
-    same_kind = (a.name, a.link, a.against) == (b.name, b.link, b.against)
-    same_kind |= len(small.model.levels) == 2 and a.link == b.link
-    return bool(b.points) and same_kind and _same_groups(small, large)
+    """Whether the larger has the smaller's random intercept, if any."""
+    return not small.model.latent or bool(large.model.latent and _same_groups(small, large))
+
+
+def _can_be_embedded(small: Model, large: Model) -> bool:
+    """Both must be models of rows, in which any random intercept acts in the same way."""
+    a, b = small.spec, large.spec
+    same_binary = a.levels == 2 and a.link == b.link
+    acts_alike = not small.latent or a.meaning == b.meaning or same_binary
+    return acts_alike and not (a.has_cases or b.has_cases)
 
 
 def _same_offset(small: Estimate, large: Estimate) -> bool:
@@ -107,7 +108,7 @@ def _same_columns(small: Estimate, large: Estimate) -> bool:
     """Whether columns of the same name hold the same numbers, as a label alone cannot show."""
     if not (small.optimum and large.optimum):
         return True
-    if not small.model.spec.choice and differing_rows(small, large).size:
+    if not small.model.spec.has_cases and differing_rows(small, large).size:
         return False
     names = {
         column.name: k
@@ -128,30 +129,10 @@ def _same_columns(small: Estimate, large: Estimate) -> bool:
 
 def _by_label(small: Estimate, large: Estimate) -> Constraints | None:
     """The usual case, in which the larger model only has further parameters."""
-    a = small.model.spec
-    b = large.model.spec
-    labels = set(small.model.layout.labels)
-    if (a.name, b.name) == ("adjacent_category", "stereotype"):  # evenly spaced scores
-        labels = {
-            p.label if p.column else f"{small.model.levels[p.equation + 1]}: Intercept"
-            for p in small.model.layout.parameters
-        }
-    elif (
-        replace(a, scaled=b.scaled, points=b.points, nonparallel=b.nonparallel, choice=b.choice)
-        != b
-    ):
+    model = small.model
+    labels = large.model.spec.labels_of(model.spec, model.layout.parameters, model.levels)
+    if labels is None:
         return None
-    if a.choice and b.choice:
-        if not _extends(a.choice, b.choice):
-            return None
-        if b.choice.correlated and not a.choice.correlated:
-            own = dict(zip(b.choice.random, large.model.standard_deviations(), strict=True))
-            diagonal = {
-                large.model.layout.labels[k]
-                for one, k in own.items()
-                if one.name in {r.name for r in a.choice.random}
-            }
-            labels = {p.label for p in small.model.layout.parameters if p.kind != "sd"} | diagonal
     if small.model.levels != large.model.levels or not labels <= set(large.model.layout.labels):
         return None
     if not (_same_offset(small, large) and _same_columns(small, large)):
@@ -162,15 +143,6 @@ def _by_label(small: Estimate, large: Estimate) -> Constraints | None:
     null, scores = np.zeros(len(large.params)), large.model.layout.where(kind="score")
     null[scores] = np.linspace(0, 1, len(scores) + 2)[1:-1]
     return Constraints(rows, rows @ null)
-
-
-def _extends(small: ChoiceSpec, large: ChoiceSpec) -> bool:
-    """Whether the larger keeps the smaller's nests, panels, draws and distributions."""
-    before, after = (
-        {(one.name, one.distribution) for one in spec.random} for spec in (small, large)
-    )
-    same_panels = not small.random or (small.panel, small.draws) == (large.panel, large.draws)
-    return before <= after and same_panels and small.nests in ((), large.nests)
 
 
 def _columns(found: Estimate) -> np.ndarray:

@@ -10,26 +10,21 @@ from jaxord.engine.information import Dense, Evaluation
 from jaxord.engine.newton import maximise
 from jaxord.engine.objectives import constrained
 from jaxord.errors import ConvergenceError
-from jaxord.estimation.covariance import Known, carried, inverse
 from jaxord.estimation.crossing import AT_REST, crosses
 from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.refits import refit
-from jaxord.families.catalogue import WITH_CUTPOINTS
+from jaxord.estimation.uncertainty.covariance import Known, carried, inverse
+from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test, wald
 from jaxord.inference import brant
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.sparse import calibrated, null_fit
 from jaxord.inference.cutpoints import Cutpoints, fit_cutpoints
 from jaxord.inference.departures import Departures, too_sparse_notes
 from jaxord.inference.nested import ratio_test
-from jaxord.inference.results import UNTESTED, WILLIAMS, Test, chi2_test, test_table
-from jaxord.inference.unconstrained import (
-    Unconstrained,
-    equal_slopes,
-    freed,
-    null_in,
-    parallel_terms,
-)
-from jaxord.inference.wald import linear_test, wald
+from jaxord.inference.results import WILLIAMS, test_table
+from jaxord.inference.unconstrained import Unconstrained, equal_slopes, null_in, parallel_terms
+from jaxord.inference.wald import linear_test
+from jaxord.models.multinomial import Multinomial
 
 _PURPOSE = "parallel_tests"
 _ONE = np.zeros(1, int)
@@ -48,7 +43,7 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
         by_term: Give instead a Wald test for each term, with the columns of `jo.brant`.
     """
     found, spec = fit.estimate, fit.estimate.model.spec
-    if spec.name not in WITH_CUTPOINTS:
+    if not spec.has_cutpoints:
         raise found.refuse(_PURPOSE, "it has no parallel slopes to test.")
     found.require_plain_likelihood(_PURPOSE)
     found.require_few_levels(_PURPOSE)
@@ -56,7 +51,7 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
     found.rows(_PURPOSE)
     if by_term:
         return Departures(found, _unconstrained(_all_free(found)), terms).table()
-    null = null_in(found, freed(found.model))
+    null = null_in(found, found.model.all_free())
     rows = equal_slopes(null.problem.model, terms)
 
     def holding_size(test: Test, ratio: bool = False) -> Test:
@@ -73,7 +68,7 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
         notes = [f"wald and likelihood_ratio need the model with every slope free. {error}"]
     if tests["score"].method == WILLIAMS:  # the observed information is too erratic to be mended
         tests["score"] = tests["score"]._replace(p_value=np.nan, method="")
-    if brant.has_brant_test(spec):
+    if brant.has_brant_test(found.model):
         fits = fit_cutpoints(found, _PURPOSE)
         binary = Departures(found, brant.unconstrained(found, fits), terms)
         older, reasons = _older_tests(found, fits, len(rows))
@@ -86,7 +81,7 @@ def parallel_tests(fit: Fitted, by_term: bool = False) -> pd.DataFrame:
 def slope_departures(fit: Estimate, alpha: float, tolerance: float) -> Departures:
     """The evidence on each parallel term: from Brant's fits if it has them, or else Wald's."""
     terms = parallel_terms(fit, _PURPOSE)
-    if brant.has_brant_test(fit.model.spec):
+    if brant.has_brant_test(fit.model):
         free = brant.unconstrained(fit, fit_cutpoints(fit, _PURPOSE))
     else:
         free = _unconstrained(_all_free(fit))
@@ -94,7 +89,7 @@ def slope_departures(fit: Estimate, alpha: float, tolerance: float) -> Departure
 
 
 def _all_free(fit: Estimate) -> Estimate:
-    return refit(fit, _PURPOSE, nonparallel=tuple(fit.model.coding.terms()))
+    return refit(fit, _PURPOSE, fit.model.all_free())
 
 
 def _older_tests(fit: Estimate, fits: Cutpoints, df: int) -> tuple[dict[str, Test], list[str]]:
@@ -116,7 +111,8 @@ def _older_tests(fit: Estimate, fits: Cutpoints, df: int) -> tuple[dict[str, Tes
     if fit.model.coding.offset is not None:
         return tests, [*notes, "multinomial is not available with an offset."]
     try:
-        gain = refit(fit, _PURPOSE, name="multinomial").loglik - fit.loglik
+        nominal = replace(fit.model, spec=Multinomial(spec.levels))
+        gain = refit(fit, _PURPOSE, nominal).loglik - fit.loglik
     except ConvergenceError as error:
         return tests, [*notes, f"multinomial has no fit. {error}"]
     tests["multinomial"] = chi2_test(2 * gain, df)
@@ -190,7 +186,7 @@ def _wolfe_gould(found: Estimate, fits: Cutpoints) -> float:
 
 def autofit(whole: Estimate) -> Estimate:
     """From the fit with every slope free, constrain terms in turn while a Wald test allows."""
-    found, steps = whole, []
+    found, steps, options = whole, [], whole.model.spec.options()
     while free := found.model.spec.nonparallel:
         tests = {term: _freedom_test(found, term) for term in free}
         term = max(tests, key=lambda term: np.nan_to_num(tests[term].p_value, nan=2.0))
@@ -199,7 +195,10 @@ def autofit(whole: Estimate) -> Estimate:
             break
         steps.append(f"{term} made parallel ({_reason(tests[term], '.4f')})")
         held = tuple(other for other in free if other != term)
-        found = refit(found, 'nonparallel="auto"', whole.problem.allows_crossing, nonparallel=held)
+        spec = found.model.spec.from_options(
+            len(whole.model.levels), options | {"nonparallel": held}
+        )
+        found = refit(found, 'nonparallel="auto"', replace(found.model, spec=spec))
     return replace(found, steps=tuple(steps))
 
 

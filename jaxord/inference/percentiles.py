@@ -5,8 +5,9 @@ from scipy import special
 
 from jaxord.data.sampling import add_by_group
 from jaxord.errors import DataError
-from jaxord.estimation.estimate import Draws, Estimate
-from jaxord.inference.distributions import critical_value
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.uncertainty.distributions import critical_value
+from jaxord.estimation.uncertainty.kinds import Draws
 
 _HUGE = 1e300
 

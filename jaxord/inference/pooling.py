@@ -1,4 +1,4 @@
-"""Rubin's rules for fits to multiply imputed data sets."""
+"""Rubin's (1987, Multiple Imputation for Nonresponse in Surveys) rules for pooling fits."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,14 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from jaxord.errors import DataError
-from jaxord.estimation.covariance import Known
-from jaxord.estimation.estimate import Estimate, Pooling
+from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.uncertainty.covariance import Known
+from jaxord.estimation.uncertainty.kinds import Imputations
 
 
 def _identity(fit: Estimate) -> tuple[object, ...]:
     model = fit.model
     factors = [factor.expression.label for factor in model.coding.factors]
-    return model.family.name, model.layout.labels, factors, model.coding.offset, fit.weighted
+    return (
+        type(model.spec),
+        model.family.name,
+        model.estimator,
+        model.layout.labels,
+        factors,
+        model.coding.offset,
+        fit.weighted,
+    )
 
 
 def pool(fits: Sequence[Estimate]) -> Estimate:
@@ -43,19 +52,25 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
     between = np.atleast_2d(np.cov(params, rowvar=False))
     naive = [fit.naive.matrix for fit in fits if fit.naive]
     complete = min(fit.df or fit.census.nobs - fit.model.layout.size for fit in fits)
+    how = f"pooled over {count} imputations by Rubin's rules"
+    uncertainty = Imputations(
+        covariance=Known(within + (1 + 1 / count) * between),
+        description=f"{first.uncertainty.description}; {how}",
+        df=complete,
+        is_sampled=first.is_sampled,
+        corrector=first.corrector,
+        naive=Known(np.mean(naive, axis=0)) if len(naive) == count else None,
+        within=within,
+        between=between,
+        count=count,
+    )
     return replace(
         first,
         params=params.mean(0),
-        covariance=Known(within + (1 + 1 / count) * between),
-        errors=f"{first.errors}; pooled over {count} imputations by Rubin's rules",
-        df=complete,
+        uncertainty=uncertainty,
         loglik=np.nan,
         notes=tuple(dict.fromkeys(note for fit in fits for note in fit.notes)),
         optimum=None,
-        draws=None,
-        kept_corrector=first.corrector,
-        kept_naive=Known(np.mean(naive, axis=0)) if len(naive) == count else None,
-        pooling=Pooling(within, between, count),
         recorded={
             "nobs": first.census.nobs,
             "n_params": first.model.layout.size,

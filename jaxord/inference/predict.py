@@ -15,10 +15,10 @@ from jaxord.errors import DataError, warn
 from jaxord.estimation.estimability import NOT_ESTIMABLE, unsupported
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.matrices import matrix_of, refuse_too_large
-from jaxord.estimation.parameters import cutpoint_names
-from jaxord.families.protocol import Bound, Linear
-from jaxord.families.random_intercept import given_group
 from jaxord.inference.results import noted
+from jaxord.models.base.cutpoints import cutpoint_names
+from jaxord.models.base.family import Bound, Linear, Thresholds
+from jaxord.models.random_intercept import given_group
 
 KINDS = ("probability", "cumulative", "level", "linear")
 UNSETTLED = "depends on how far an infinite estimate has gone, and so has no value"
@@ -33,7 +33,7 @@ def check_prediction(found: Estimate, kind: str, conditional: bool) -> None:
         raise DataError(f"kind must be one of {', '.join(map(repr, KINDS))}; got {kind!r}.")
     if kind == "cumulative" and not found.model.family.ordered:
         raise found.refuse('kind="cumulative"', "its levels have no order.")
-    if conditional and not found.model.spec.points:
+    if conditional and not found.model.latent:
         raise found.refuse("conditional=True", "it has no random intercept.")
 
 
@@ -70,7 +70,7 @@ def predict(
     frame = pd.DataFrame(values, index, names, copy=False)
     if kind == "linear":
         return frame.iloc[:, 0].rename("linear") if len(names) == 1 else frame
-    return noted(frame, [population_note(conditional)]) if model.spec.points else frame
+    return noted(frame, [population_note(conditional)]) if model.latent else frame
 
 
 def population_note(conditional: bool) -> str:
@@ -130,7 +130,7 @@ def _stretches(
     model, count = fit.model, len(fit.model.levels)
     rows = model.on(matrix)
     if conditional:
-        inner = model.spec.conditional_family(count).log_prob
+        inner = model.spec.family.log_prob
         rows = replace(rows, model=replace(rows.model, log_prob=Bound(given_group, inner)))
     for stretch, logs in rows.each(every_level, fit.full[None], count, count):
         yield stretch, np.exp(logs)
@@ -178,14 +178,14 @@ def linear_values(found: Estimate, matrix: Matrix) -> np.ndarray:
     slot, count = _main_slot(found)[0], len(_linear_names(found))
     table = np.zeros((count, matrix.width))
     for parameter, value in zip(layout.parameters, found.params, strict=True):
-        if parameter.slot == slot or (parameter.column and parameter.slot == "cuts"):
+        by_cutpoint = isinstance(layout.family.parameters[parameter.slot], Thresholds)
+        if parameter.slot == slot or (parameter.column and by_cutpoint):
             equations = slice(None) if parameter.level is None else parameter.equation
             table[equations, parameter.column] += value
             table[equations, 0] += value * columns[parameter.column].centre
     if found.model.coding.offset is not None:
         table[:, found.model.coding.offset] = 1
     values = np.empty((matrix.rows, count))
-    for chunk in matrix.chunks:
-        found_here = (table @ chunk.x[: chunk.blocks]).swapaxes(1, 2).reshape(-1, count)
-        values[chunk.rows] = found_here[: chunk.stop - chunk.start]
+    for rows, product in matrix.times(table.T):
+        values[rows] = product
     return values

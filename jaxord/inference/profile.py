@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.refits import hold
-from jaxord.inference.distributions import critical_value
+from jaxord.estimation.uncertainty.distributions import critical_value
 from jaxord.inference.wald import selector
 
 _PURPOSE = 'interval="profile"'
@@ -20,7 +20,8 @@ def profile_interval(found: Estimate, conf_level: float, wald: np.ndarray) -> np
     optimum, layout = found.rows(_PURPOSE), found.model.layout
     if optimum.problem.sampling is not None:
         reason = (
-            f"it would ignore the standard errors, which are {found.errors}. Use Wald intervals."
+            f"it would ignore the standard errors, which are {found.uncertainty.description}. "
+            "Use Wald intervals."
         )
         raise found.refuse(_PURPOSE, reason)
     count, goal = len(found.params), critical_value(conf_level, None)

@@ -1,13 +1,13 @@
 """The frames that tests and estimates are returned in."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxord.console import for_console
-from jaxord.inference.distributions import chi2_p
+from jaxord.estimation.uncertainty.joint_tests import Test
 
 
 class Noted(pd.DataFrame):
@@ -32,17 +32,6 @@ def noted(frame: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
     return result
 
 
-class Test(NamedTuple):
-    """A χ² test, or an F test if it has `df_denom`."""
-
-    statistic: float
-    df: float
-    p_value: float
-    df_denom: float | None = None
-    method: str = ""
-
-
-UNTESTED = Test(np.nan, np.nan, np.nan)
 SCORE, SAMPLED_SCORE = "small-sample score", "small-sample Rao-Scott score"
 PEARSON, LARGEST_ROOT, WILLIAMS = "small-sample Pearson", "largest root", "Williams-corrected"
 _SPARSE = "the data are too sparse for this statistic's usual p-value, so p is that of a corrected"
@@ -58,10 +47,6 @@ def p_phrase(p_value: float) -> str:
     if np.isnan(p_value):
         return "no test"
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-
-
-def chi2_test(statistic: float, df: float) -> Test:
-    return Test(float(statistic), df, float(chi2_p(max(statistic, 0), df))) if df > 0 else UNTESTED
 
 
 def test_table(

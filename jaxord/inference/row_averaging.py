@@ -26,9 +26,9 @@ from jaxord.estimation.estimability import unsupported
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.matrices import build_matrix
 from jaxord.estimation.model import Model
-from jaxord.families.protocol import Bound
 from jaxord.inference.averaging import RELATIVE_STEP, Averager, Scenario, Totals, with_values
 from jaxord.inference.predict import gathered
+from jaxord.models.base.family import Bound
 
 _DRAWS_AT_ONCE = 16
 

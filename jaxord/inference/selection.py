@@ -1,23 +1,25 @@
 """Choose the simplest adequate model, by both a test and the size of what it leaves out."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxord import progress
-from jaxord.data.names import listed
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.refits import refit
-from jaxord.families.catalogue import WITH_CUTPOINTS, Spec
 from jaxord.inference.departures import OMNIBUS, Departures
 from jaxord.inference.nested import nested_test
 from jaxord.inference.parallel import slope_departures
 from jaxord.inference.results import p_phrase
 from jaxord.inference.shifts import NEGLIGIBLE, NOT_PARALLEL, Groups, Shift, verdict, verdicts
 from jaxord.inference.statistics import likelihood_statistics
+from jaxord.messages import listed
+from jaxord.models.adjacent import AdjacentCategory
+from jaxord.models.base.cutpoints import WithCutpoints
+from jaxord.models.base.spec import Spec
+from jaxord.models.stereotype import Stereotype
 
 _PURPOSE = "select_model"
 OPTIMISM = "The model was chosen with these data, so its p-values and intervals are optimistic."
@@ -26,7 +28,7 @@ MARGIN = "freed with its interaction"
 
 
 @dataclass(frozen=True)
-class Choice:
+class Recommendation:
     """`evidence` has a `verdict` on each term, and `freed` lists those that are not parallel."""
 
     recommended: str
@@ -54,9 +56,9 @@ class _Search:
         self.judgements: dict[str, _Judgement] = {}
         self.reasons: list[str] = []
 
-    def attempt(self, name: str, /, **changes: Any) -> Estimate | None:
+    def attempt(self, name: str, spec: Spec) -> Estimate | None:
         try:
-            return refit(self.first, _PURPOSE, **changes)
+            return refit(self.first, _PURPOSE, replace(self.first.model, spec=spec))
         except (ConvergenceError, DataError) as error:
             self.reasons.append(f"The {name} model could not be fitted. {error}")
             return None
@@ -91,19 +93,19 @@ def ratio_text(ratio: float) -> str:
     return "" if np.isnan(ratio) else "over 100" if ratio > 100 else f"{ratio:.2f}"
 
 
-def choose_model(first: Estimate, alpha: float, tolerance: float) -> Choice:
+def choose_model(first: Estimate, alpha: float, tolerance: float) -> Recommendation:
     """Start from `first`, a fit with parallel slopes, or the multinomial."""
     spec, terms = first.model.spec, tuple(first.model.coding.terms())
-    if spec.name not in WITH_CUTPOINTS or len(first.model.levels) < 3 or not terms:
+    if not isinstance(spec, WithCutpoints) or len(first.model.levels) < 3 or not terms:
         reason = (
             "The outcome has no order, so the multinomial model is the one that fits it."
-            if spec.name == "multinomial"
+            if not spec.ordered
             else "There are no parallel slopes to check."
         )
-        name = first.model.spec.name.replace("ordinal", "proportional odds").replace("_", "-")
-        return Choice(name, {name: first}, _comparison({name: first}, {}), None, [reason])
+        name = spec.short_name
+        return Recommendation(name, {name: first}, _comparison({name: first}, {}), None, [reason])
     first.require_plain_likelihood(_PURPOSE)
-    parallel, partial, generalized = _names(spec)
+    parallel, partial, generalized = spec.names()
     search = _Search(first, alpha, tolerance)
     with progress.task("Candidate models") as advance:
         departures = slope_departures(first, alpha, tolerance)
@@ -118,16 +120,16 @@ def choose_model(first: Estimate, alpha: float, tolerance: float) -> Choice:
             else search.sentence(parallel, generalized)
         )
         advance(1)
-        if 0 < len(freed) < len(terms) and (fit := search.attempt(partial, nonparallel=freed)):
+        if 0 < len(freed) < len(terms) and (fit := search.attempt(partial, spec.freeing(freed))):
             search.add(partial, fit, rest)
             search.reasons.append(
                 f"{search.sentence(partial, generalized)} It frees {listed(freed, 30)}."
             )
         advance(1)
-        if fit := search.attempt(generalized, nonparallel=terms):
+        if fit := search.attempt(generalized, spec.freeing(terms)):
             search.add(generalized, fit, _Judgement())
         advance(1)
-        if freed and spec.name == "ordinal":
+        if freed and spec.is_cumulative:
             _other_kinds(search)
     return _recommend(search, evidence, freed)
 
@@ -167,26 +169,18 @@ def _verdicts(
     return evidence, tuple(term for term in departures.terms if term in freed), rest
 
 
-def _names(spec: Spec) -> list[str]:
-    """What to call the model with parallel slopes, with some free, and with all free."""
-    if spec.name == "ordinal" and spec.link == "logit":
-        return ["proportional odds", "partial proportional odds", "generalized ordered logit"]
-    kind = f"cumulative {spec.link}" if spec.name == "ordinal" else spec.name.replace("_", "-")
-    return [kind, f"partial {kind}", f"free {kind}"]
-
-
 def _other_kinds(search: _Search) -> None:
     """The adjacent-category and stereotype models, each judged against the multinomial."""
-    plain: dict[str, Any] = {"link": "logit", "thresholds": "flexible", "scaled": False}
+    levels = search.first.model.spec.levels
     terms, groups = tuple(search.first.model.coding.terms()), Groups(search.first)
     # The free adjacent-category model is the multinomial, but also takes an offset or groups.
-    free = search.attempt("multinomial", name="adjacent_category", nonparallel=terms, **plain)
+    free = search.attempt("multinomial", AdjacentCategory(levels, nonparallel=terms))
     if free is None:
         return
     freest = groups.probabilities(free.model, free.params)
-    for name in ("adjacent_category", "stereotype"):
-        shown = name.replace("_", "-")
-        if (fit := search.attempt(shown, name=name, **plain)) is None:
+    for spec in (AdjacentCategory(levels), Stereotype(levels)):
+        shown, fit = spec.short_name, search.attempt(spec.short_name, spec)
+        if fit is None:
             continue
         if fit.model.layout.size == free.model.layout.size:
             search.add(shown, fit, _Judgement())
@@ -196,7 +190,7 @@ def _other_kinds(search: _Search) -> None:
             continue
         try:
             p_value = nested_test(fit, free).p_value
-        except DataError:  # at infinite estimates, one is not seen to lie within the other
+        except DataError:  # a random intercept acts differently in the two
             p_value = np.nan
         shift = groups.shift(groups.probabilities(fit.model, fit.params), freest, terms)
         # The cumulative model has already failed, so one that cannot be tested is not trusted.
@@ -214,7 +208,7 @@ def _comparison(candidates: dict[str, Estimate], judgements: dict[str, _Judgemen
     return table[["n_params", "loglik", "aic", "bic"]].astype({"n_params": int}).join(judged)
 
 
-def _recommend(search: _Search, evidence: pd.DataFrame, freed: tuple[str, ...]) -> Choice:
+def _recommend(search: _Search, evidence: pd.DataFrame, freed: tuple[str, ...]) -> Recommendation:
     table = _comparison(search.candidates, search.judgements)
     # Models that are the same in all but form tie, and the earlier one is kept.
     ranked = table.round({"aic": 3}).sort_values(
@@ -230,4 +224,4 @@ def _recommend(search: _Search, evidence: pd.DataFrame, freed: tuple[str, ...]) 
         f"In it: {note}" for note in search.candidates[best].notes if note not in search.first.notes
     ]
     reasons = [*search.reasons, f"The {best} model is {conclusion}.", *cautions]
-    return Choice(best, search.candidates, table, evidence, reasons, freed)
+    return Recommendation(best, search.candidates, table, evidence, reasons, freed)

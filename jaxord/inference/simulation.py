@@ -11,8 +11,8 @@ from jaxord.engine.newton import State, Status
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.replicates import converged_params, solve_replicates
+from jaxord.estimation.uncertainty.distributions import chi2_p, critical_value
 from jaxord.inference.cutpoints import binary_problem, joint_covariances
-from jaxord.inference.distributions import chi2_p, critical_value
 from jaxord.inference.draws import draw_outcomes
 from jaxord.inference.results import noted
 from jaxord.inference.wald import independent_constraints, selector

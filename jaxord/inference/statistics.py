@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.estimation.covariance import Known
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.fitting import estimate
+from jaxord.estimation.mixing import choice_of
 from jaxord.estimation.refits import hold
+from jaxord.estimation.uncertainty.covariance import Known
+from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test
 from jaxord.inference.calibration.sparse import calibrated, for_few_groups, null_fit
-from jaxord.inference.results import UNTESTED, Test, chi2_test
 from jaxord.inference.wald import independent_constraints, linear_test, selector
 
 
@@ -24,15 +25,15 @@ def null_model(found: Estimate) -> tuple[float, int]:
     """The log-likelihood and parameter count with no predictors, but with any offset."""
     model, census, spec = found.model, found.census, found.model.spec
     at, most = slopes(found), len(census.shares) - 1
-    plain = model.coding.offset is None and not spec.points and not spec.choice
-    if plain and spec.thresholds == "flexible" and not spec.custom:
+    plain = model.coding.offset is None and model.has_rows_as_units
+    if plain and spec.null_is_saturated:
         shares = np.array(census.shares)
         return float(census.nobs * shares @ np.log(np.where(shares > 0, shares, 1))), most
-    if spec.choice and not spec.choice.is_conditional:
+    if spec.has_cases and not choice_of(model).is_conditional:
         return null_model(_conditional(found))
     if not at.size:
         return found.loglik, model.layout.size
-    if spec.firth:
+    if not model.estimator.maximises_likelihood:
         return np.nan, 0
     rows, target = _no_slopes(found)
     value = hold(found, "The null model", [(rows, target)]).value[0]

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from jaxord.errors import DataError
-from jaxord.estimation.covariance import of
 from jaxord.estimation.estimability import testable_part
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.refits import hold, orthonormal_rows
+from jaxord.estimation.uncertainty.covariance import of
+from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.sparse import calibrated, null_fit
 from jaxord.inference.nested import at_boundary, edges_among, ratio_test
-from jaxord.inference.results import UNTESTED, Test, test_table
+from jaxord.inference.results import test_table
 from jaxord.inference.wald import independent_constraints, independent_rows, linear_test, selector
 
 Terms = tuple[str, ...]

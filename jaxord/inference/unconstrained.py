@@ -1,7 +1,7 @@
 """The model in which every term has a slope per cutpoint, and its constraints."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,10 +24,6 @@ class Unconstrained:
     naive: Callable[[], np.ndarray]
     df: float | None
     corrector: Corrector | None = None
-
-
-def freed(model: Model) -> Model:
-    return replace(model, spec=replace(model.spec, nonparallel=tuple(model.coding.terms())))
 
 
 def parallel_terms(found: Estimate, purpose: str) -> list[str]:

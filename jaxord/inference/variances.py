@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from jaxord.estimation.cautions import ZERO_SD
 from jaxord.estimation.crossing import solve
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.refits import variant
 from jaxord.estimation.starts import find_start
+from jaxord.estimation.uncertainty.distributions import chi2_p
 from jaxord.inference.calibration.reference import WALD
-from jaxord.inference.distributions import chi2_p
+from jaxord.models.random_intercept import ZERO_SD
 
 METHOD = "on the variance"
 _CLEAR_OF_ZERO = 4
@@ -21,23 +20,23 @@ def mend_variances(fit: Estimate, table: pd.DataFrame, conf_level: float, interv
     """Put right, in `tidy`'s table, the rows of standard deviations and of lognormal means."""
     for position in fit.model.standard_deviations():
         sd, high = table.estimate[position], table.conf_high[position]
-        if fit.model.spec.points and sd < ZERO_SD:
+        if fit.model.latent and sd < ZERO_SD:
             table.loc[position, ["estimate", "std_error", "conf_low"]] = 0, np.nan, 0
         elif interval != "wald":
             table.loc[position, "conf_low"] = max(table.conf_low[position], 0)
         elif not fit.asymptotic and sd < _CLEAR_OF_ZERO * (high - sd):
             _near_zero(table, position)
             # The lower limit is zero only if the likelihood ratio does not rule that out.
-            test = variance_test(fit) if fit.model.spec.points else {}
+            test = variance_test(fit) if fit.model.latent else {}
             if test.get("sd_lr_p_value", 1) < (1 - conf_level) / 2:
                 table.loc[position, "conf_low"] = max(
                     table.conf_low[position], sd * np.exp(1 - high / sd)
                 )
-        elif fit.model.spec.points:
+        elif fit.model.latent:
             with np.errstate(over="ignore"):
                 factor = np.exp(high / sd - 1)
             table.loc[position, ["conf_low", "conf_high"]] = sd / factor, sd * factor
-        if fit.model.spec.points:  # its test is the likelihood ratio's, in the summary
+        if fit.model.latent:  # its test is the likelihood ratio's, in the summary
             table.loc[position, ["statistic", "p_value"]] = np.nan
     # A lognormal coefficient's log-mean is zero where the coefficient is one, in any units.
     if len(means := fit.model.lognormal_means()):
@@ -50,7 +49,7 @@ def variance_test(fit: Estimate) -> dict[str, float]:
         return fit.recorded
     if fit.is_sampled or fit.crossed:
         return {}
-    pooled = variant(fit, "The test of the variance", points=0)
+    pooled = fit.problem.with_model(fit.model.within_a_group().freeing(fit.model.spec.nonparallel))
     starts = np.stack([find_start(pooled), pooled.cold_start()])[:, None]
     without = solve(pooled, starts, pooled.rules).value[0]
     ratio = max(2 * (fit.loglik - without), 0) if fit.params[-1] >= ZERO_SD else 0.0

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.names import as_list, listed, nearest
 from jaxord.data.shapes import shape_of
 from jaxord.errors import DataError
-from jaxord.estimation.covariance import std_errors
 from jaxord.estimation.estimability import estimable
 from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.uncertainty.covariance import std_errors
 from jaxord.inference.calibration.reference import reference_for
 from jaxord.inference.choice_averaging import choice_spec
 from jaxord.inference.margin_tables import interval_kind, margin_table
 from jaxord.inference.margins import Margin
 from jaxord.inference.results import noted
+from jaxord.messages import as_list, listed, nearest
 
 _PROPORTION = 1e-5
 _IMPRECISE = 0.05

@@ -9,7 +9,6 @@ import pandas as pd
 
 from jaxord.data.formula import Expression
 from jaxord.data.labels.doubts import refuse_suspect_codes
-from jaxord.data.names import as_list
 from jaxord.data.request import Request, is_asymptotic
 from jaxord.data.sample import Sample, draw_sample
 from jaxord.data.source import Source
@@ -18,6 +17,7 @@ from jaxord.data.values import distinct
 from jaxord.errors import DataError
 from jaxord.inference.crude import cross_table, independence_test, odds_ratios, rank_test
 from jaxord.inference.results import PEARSON
+from jaxord.messages import as_list
 from jaxord.present.rows import left_out_notes
 from jaxord.present.table import Table, with_notes
 from jaxord.present.text import p_value

@@ -5,27 +5,31 @@ from importlib.metadata import version
 
 from jaxord.estimation.estimate import Estimate
 from jaxord.inference.brant import has_brant_test
-from jaxord.inference.selection import Choice
+from jaxord.inference.selection import Recommendation
 from jaxord.inference.shifts import ALPHA, MOST_RATIO, TOLERANCE
 from jaxord.present.summary import errors_line
 from jaxord.present.wording import title, variable_label
 
 
-def methods_paragraph(found: Estimate, choice: Choice | None) -> str:
+def methods_paragraph(found: Estimate, choice: Recommendation | None) -> str:
     """There is a `choice` if the slopes were tested and the alternatives compared."""
     return " ".join(_sentences(found, choice))
 
 
+def is_same_model(one: Estimate, other: Estimate) -> bool:
+    """Whether or not their curves were allowed to cross."""
+    a, b = (fit.model.spec.freeing(fit.model.spec.nonparallel) for fit in (one, other))
+    return a == b
+
+
 def _estimator(found: Estimate) -> str:
-    spec = found.model.spec
-    if spec.firth:
-        return "bias-reduced adjusted scores"
-    if spec.choice and spec.choice.random:
-        return "maximum simulated likelihood"
-    return "weighted pseudo-likelihood" if found.weighted else "maximum likelihood"
+    likelihood = "weighted pseudo-likelihood" if found.weighted else "maximum likelihood"
+    if found.model.spec.random:
+        likelihood = "maximum simulated likelihood"
+    return found.model.estimator.method(likelihood)
 
 
-def _sentences(found: Estimate, choice: Choice | None) -> Iterator[str]:
+def _sentences(found: Estimate, choice: Recommendation | None) -> Iterator[str]:
     census, model, levels = found.census, found.model, found.model.levels
     described = f"{len(levels)} levels"
     if model.family.ordered:
@@ -33,7 +37,7 @@ def _sentences(found: Estimate, choice: Choice | None) -> Iterator[str]:
     terms = ", ".join(variable_label(found, term) for term in model.coding.terms())
     outcome = census.label or census.outcome
     yield f"We modelled {outcome} ({described}) on {terms or 'no predictors'}."
-    name, units = title(found), "cases" if model.spec.choice else "observations"
+    name, units = title(found), "cases" if model.spec.has_cases else "observations"
     yield f"The model was {name[0].lower()}{name[1:]},"
     yield f"fitted by {_estimator(found)} to {census.nobs:,} {units}."
     if model.spec.nonparallel:
@@ -53,8 +57,8 @@ def _sentences(found: Estimate, choice: Choice | None) -> Iterator[str]:
     yield f"Intervals are 95%. We used jaxord {version('jaxord')}."
 
 
-def _checks(found: Estimate, choice: Choice) -> Iterator[str]:
-    tests = "Brant's test" if has_brant_test(found.model.spec) else "Wald tests"
+def _checks(found: Estimate, choice: Recommendation) -> Iterator[str]:
+    tests = "Brant's test" if has_brant_test(found.model) else "Wald tests"
     yield (
         f"We checked that slopes were parallel with {tests}. A departure mattered if its test "
         f"rejected at {ALPHA:g} and, in some level of a factor or fifth of a number, allowing for "
@@ -64,7 +68,7 @@ def _checks(found: Estimate, choice: Choice) -> Iterator[str]:
     freed = ", ".join(variable_label(found, term) for term in choice.freed)
     yield f"That was so for {freed}." if freed else "That was so for no term."
     recommended = choice.candidates[choice.recommended]
-    if recommended.model.spec == found.model.spec:
+    if is_same_model(recommended, found):
         yield "The fitted model was therefore kept."
     else:
         yield f"We therefore recommend the {choice.recommended} model,"

@@ -24,15 +24,15 @@ def coefficient_rows(found: Estimate, exponentiate: bool, conf_level: float) -> 
     """The slopes and other parameters of interest, with `heading`, `category` and references."""
     table = tidy(found, exponentiate, conf_level)
     coding = found.model.coding
-    rows = []
+    rows: list[dict[str, Any]] = []
     seen = set()
-    for parameter, row in zip(found.model.layout.parameters, table.to_dict("records"), strict=True):
+    parameters, records = found.model.layout.parameters, table.to_dict("records")
+    for parameter, row, diverging in zip(parameters, records, found.diverging, strict=True):
         if parameter.kind == "threshold" or (
             parameter.kind == "intercept" and not parameter.column
         ):
             continue
-        prefix = f"{parameter.slot}: " if parameter.label.startswith(f"{parameter.slot}: ") else ""
-        heading = prefix + variable_label(found, parameter.variable or parameter.term)
+        heading = parameter.prefix + variable_label(found, parameter.variable or parameter.term)
         category = ""
         column = coding.columns[parameter.column]
         parts = column.parts if column.level is None else column.parts[:-1]
@@ -60,8 +60,8 @@ def coefficient_rows(found: Estimate, exponentiate: bool, conf_level: float) -> 
             row["kind"] = "not estimable"
         elif exponentiate and parameter.kind == "coefficient" and coding.is_basis(parameter.column):
             row["kind"] = "basis"
-        rows.append({**row, "heading": heading, "category": category})
-    frame = pd.DataFrame(rows, columns=["heading", "category", *table.columns])
+        rows.append({**row, "separated": bool(diverging), "heading": heading, "category": category})
+    frame = pd.DataFrame(rows, columns=["heading", "category", "separated", *table.columns])
     return frame.assign(level=["" if pd.isna(row["level"]) else str(row["level"]) for row in rows])
 
 
@@ -70,13 +70,10 @@ def _cell(row: Any) -> str:
         return str(row.kind)
     if row.kind == "basis":
         return "part of a curve"
-    digits = (
-        2
-        if not row.conf_high - row.conf_low < 0.1
-        else 3
-        if row.conf_high - row.conf_low >= 0.005
-        else 4
-    )
+    if row.separated is True:
+        return "no finite estimate"
+    width = row.conf_high - row.conf_low
+    digits = 4 if width < 0.005 else 3 if width < 0.1 else 2
     bounds = interval(row.conf_low, row.conf_high, digits)
     return number(row.estimate, digits) + (f" ({bounds})" if bounds else "")
 

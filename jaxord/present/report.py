@@ -10,10 +10,9 @@ from jaxord.data.files.writing import write_atomically
 from jaxord.errors import ConvergenceError, DataError, FitWarning
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.refits import refit
-from jaxord.families.catalogue import WITH_CUTPOINTS
-from jaxord.inference.selection import Choice, choose_model
+from jaxord.inference.selection import Recommendation, choose_model
 from jaxord.inference.shifts import ALPHA, TOLERANCE
-from jaxord.present.methods import methods_paragraph
+from jaxord.present.methods import is_same_model, methods_paragraph
 from jaxord.present.wording import title
 
 
@@ -48,24 +47,26 @@ def report(fit: Fitted, path: str | os.PathLike[str]) -> None:
     write_atomically(path, page.encode())
 
 
-def _choice(found: Estimate) -> tuple[Choice | None, str]:
+def _choice(found: Estimate) -> tuple[Recommendation | None, str]:
     """The choice among the alternatives, or why there is none."""
     model = found.model
-    if model.spec.name not in WITH_CUTPOINTS or len(model.levels) < 3 or not model.coding.terms():
+    if not model.spec.has_cutpoints or len(model.levels) < 3 or not model.coding.terms():
         return None, "This model has no parallel slopes, so there are no alternatives to compare."
     try:
         anew = model.spec.nonparallel or found.draws
-        parallel = refit(found, "report", nonparallel=()) if anew else found
+        parallel = refit(found, "report", model.freeing(())) if anew else found
         return choose_model(parallel, ALPHA, TOLERANCE), ""
     except (DataError, ConvergenceError) as error:
         return None, str(error)
 
 
-def _sections(found: Estimate, choice: Choice | None, why_not: str) -> Iterator[tuple[str, Any]]:
+def _sections(
+    found: Estimate, choice: Recommendation | None, why_not: str
+) -> Iterator[tuple[str, Any]]:
     from jaxord.present import report_sections as parts  # it imports matplotlib, which is slow
 
     best = choice.candidates[choice.recommended] if choice else found
-    best = found if best.model.spec == found.model.spec and not found.crossed else best
+    best = found if is_same_model(best, found) and not found.crossed else best
     no_alternatives = iter([parts.Item("note", why_not)])
     alternatives = parts.alternatives_section(found, best, choice) if choice else no_alternatives
     sections = {

@@ -17,7 +17,7 @@ from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.inference.departures import OMNIBUS
 from jaxord.inference.goodness import goodness_of_fit
-from jaxord.inference.selection import OPTIMISM, Choice, ratio_text
+from jaxord.inference.selection import OPTIMISM, Recommendation, ratio_text
 from jaxord.inference.shifts import ALPHA, MOST_RATIO, TOLERANCE
 from jaxord.inference.terms import term_tests
 from jaxord.present import plot, summary
@@ -102,10 +102,10 @@ def sample_section(found: Estimate) -> Iterator[Item]:
 
 
 def table_one_section(found: Estimate) -> Iterator[Item]:
-    if found.model.spec.choice:
+    if found.model.spec.has_cases:
         raise found.refuse("Table 1", "its outcome belongs to cases, not rows.")
     coding, sample = found.model.coding, found.rows("report").problem.sample
-    if found.model.spec.points and not sample.request.cluster:  # a group's rows are not independent
+    if found.model.latent and not sample.request.cluster:  # a group's rows are not independent
         sample = replace(sample, sampling=clustered(sample.carried[sample.request.groups[0]]))
     groups = [name for name, variable in coding.variables.items() if variable.groups]
     yield Item("table", describe_sample(sample, coding.predictors(), groups))
@@ -123,7 +123,7 @@ def model_section(found: Estimate) -> Iterator[Item]:
     yield Item("details", ("Each estimate in words", list(sentences(found))))
 
 
-def checks_section(found: Estimate, choice: Choice | None) -> Iterator[Item]:
+def checks_section(found: Estimate, choice: Recommendation | None) -> Iterator[Item]:
     if choice is not None and choice.evidence is not None:
         yield from attempted(_parallel_slopes(found, choice.evidence))
     yield from attempted(_terms(found))
@@ -168,7 +168,7 @@ def _goodness(found: Estimate) -> Iterator[Item]:
     yield Item("figures", [_figure(partial(plot.observed_predicted, found), caption, 3.5)])
 
 
-def alternatives_section(found: Estimate, best: Estimate, choice: Choice) -> Iterator[Item]:
+def alternatives_section(found: Estimate, best: Estimate, choice: Recommendation) -> Iterator[Item]:
     table = choice.comparison
     criteria = {"Design-based AIC": "aic"} if found.weighted else {"AIC": "aic", "BIC": "bic"}
     columns = {
@@ -188,12 +188,10 @@ def alternatives_section(found: Estimate, best: Estimate, choice: Choice) -> Ite
 
 
 def probabilities_section(best: Estimate) -> Iterator[Item]:
-    sample, choice = best.rows("report").problem.sample, best.model.spec.choice
-    names = [
-        one for one in best.model.coding.predictors() if not choice or one in choice.individual
-    ]
+    sample, spec = best.rows("report").problem.sample, best.model.spec
+    names = [one for one in best.model.coding.predictors() if not spec.varies_by_alternative(one)]
     others, how = "observed", "averaged over the sample's other predictors"
-    if len(sample.y) > _AVERAGED_ROWS and not choice and sample.positions is None:
+    if len(sample.y) > _AVERAGED_ROWS and not spec.has_cases and sample.positions is None:
         others, how = "means", "with the other predictors at their means"
     yield Item("text", f"From the {title(best).lower()} model, {how}, with 95% intervals.")
     if len(names) > _MOST_PLOTS:

@@ -1,7 +1,7 @@
 """The summary of a fit: enough for a reader to catch a wrong coding at a glance."""
 
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from jaxord.estimation.estimate import Estimate
-from jaxord.families.choice import ChoiceSpec
 from jaxord.inference.calibration.reference import WALD
 from jaxord.inference.choices import random_covariance
 from jaxord.inference.coefficients import exponentiated, tidy
@@ -39,7 +38,7 @@ def _outcome(found: Estimate) -> str:
         shown = [*shown[:3], f"… {len(levels):,} levels …", f"{levels[-1]} ({census.counts[-1]:,})"]
     listing = (" < " if found.model.family.ordered else ", ").join(shown)
     text = f"{_labelled(census.outcome, census.label)}: {listing}"
-    if found.model.spec.name in ("multinomial", "choice"):
+    if not found.model.spec.ordered:
         text += f"; reference {levels[found.model.spec.reference]}"
     if empty := census.empty_levels:
         text += f". Left out, with no rows: {', '.join(map(str, empty[:_MOST_LISTED]))}"
@@ -73,8 +72,9 @@ def predictor_lines(found: Estimate) -> Iterator[str]:
 
 def errors_line(found: Estimate) -> str:
     total = found.census.weighted_total
-    df = f", {found.df:,.0f} df" if found.df is not None and not found.pooling else ""
-    return f"{found.errors}{df}" + ("" if total is None else f"; weighted total {total:,.0f}")
+    line, df = found.uncertainty.description, found.uncertainty.common_df
+    line += "" if df is None else f", {df:,.0f} df"
+    return line + ("" if total is None else f"; weighted total {total:,.0f}")
 
 
 def facts(found: Estimate) -> Facts:
@@ -89,8 +89,7 @@ def facts(found: Estimate) -> Facts:
         *_under("Predictors", predictor_lines(found)),
         ("Nonparallel", ", ".join(spec.nonparallel)),
         *_under("Chosen by", steps),
-        ("Thresholds", "" if spec.thresholds == "flexible" else spec.thresholds),
-        *(_choice_facts(spec.choice, model.levels) if spec.choice else []),
+        *spec.facts(model.levels),
         ("Subset", found.census.subset),
         ("Rows", rows_line(found.census)),
         ("Std. errors", errors_line(found)),
@@ -100,13 +99,6 @@ def facts(found: Estimate) -> Facts:
 
 def _under(heading: str, lines: Iterable[str]) -> Facts:
     return [("" if k else heading, line) for k, line in enumerate(lines)]
-
-
-def _choice_facts(spec: ChoiceSpec, levels: Sequence[Any]) -> Facts:
-    terms = ", ".join(f"{one.name} {one.distribution}" for one in spec.random)
-    draws = f"{terms}; {spec.draws:,} Sobol draws per {spec.panel or spec.case}"
-    nests = [f"{name}: {', '.join(str(levels[k]) for k in at)}" for name, at in spec.nests]
-    return [("Random", draws if terms else ""), ("Nests", "; ".join(nests))]
 
 
 def _table(found: Estimate, table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
@@ -142,14 +134,14 @@ def _table(found: Estimate, table: pd.DataFrame) -> tuple[list[str], list[list[s
 
 def _closing(found: Estimate, table: pd.DataFrame, statistics: Mapping[str, Any]) -> Facts:
     """How well it fits, and what to beware of."""
-    choice = found.model.spec.choice
+    correlated = any(row != column for row, column in found.model.spec.spread_entries())
     pairs = [
         *_under("Terms", term_notes(found)),
         *_under("Corrected", correction_notes(found, table)),
         *(_likelihood_facts(found, statistics) if np.isfinite(found.loglik) else []),
         ("Groups", _groups_line(found, statistics) if "n_groups" in statistics else ""),
         ("Nests", _test_line("nest_lr", "against conditional logit, LR", statistics)),
-        *_under("Implied", _implied_lines(found) if choice and choice.correlated else []),
+        *_under("Implied", _implied_lines(found) if correlated else []),
         ("Computed", f"on {found.device}, in {found.iterations} Newton steps"),
         *(("Warning", note) for note in found.notes),
     ]
@@ -197,8 +189,9 @@ def _test_line(key: str, name: str, statistics: Mapping[str, Any]) -> str:
 
 
 def _groups_line(found: Estimate, statistics: Mapping[str, float]) -> str:
+    assert found.model.latent is not None
     parts = [
-        f"{statistics['n_groups']:,.0f}, by {found.model.spec.points}-point adaptive quadrature"
+        f"{statistics['n_groups']:,.0f}, by {found.model.latent.points}-point adaptive quadrature"
     ]
     if np.isfinite(statistics["icc"]):
         parts.append(f"intraclass correlation {statistics['icc']:.3f}")

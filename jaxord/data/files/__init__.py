@@ -15,8 +15,8 @@ from jaxord.data.files.r_data import R_FILES, read_r
 from jaxord.data.files.text import read_text
 from jaxord.data.files.workbook import WORKBOOKS, read_workbook
 from jaxord.data.labels.non_answers import checked_phrases
-from jaxord.data.names import nearest
 from jaxord.errors import DataError
+from jaxord.messages import nearest
 
 _READERS: dict[str, Callable[[Path, Reading], pd.DataFrame]] = {
     **dict.fromkeys(PARQUET, read_parquet),

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from jaxord.data.names import listed
 from jaxord.errors import DataError
+from jaxord.messages import listed
 
 MOST_UNPACKED_BYTES = 8 * 10**9
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

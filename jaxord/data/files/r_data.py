@@ -11,8 +11,8 @@ import pandas as pd
 from jaxord.data.files.options import Reading
 from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook, with_codebooks
 from jaxord.data.labels.non_answers import Phrases, codebook_of_categories, labelled_column
-from jaxord.data.names import listed, nearest
 from jaxord.errors import DataError
+from jaxord.messages import listed, nearest
 
 R_FILES = (".rds", ".rda", ".rdata")
 _DAY = 86_400

@@ -12,9 +12,9 @@ from jaxord.data.dtypes import EXACT_IN_FLOAT
 from jaxord.data.files.footer import MOST_FOOTER_ROWS, footer_rows
 from jaxord.data.files.header import find_header
 from jaxord.data.files.options import Reading
-from jaxord.data.names import listed, nearest
 from jaxord.data.values import MISSING_WORDS, native
 from jaxord.errors import DataError
+from jaxord.messages import listed, nearest
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HEAD_ROWS = 200

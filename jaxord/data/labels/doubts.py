@@ -10,10 +10,10 @@ import pandas as pd
 from jaxord.data.coding import Coding
 from jaxord.data.formula import Expression
 from jaxord.data.labels.suspects import may_hold_suspects, suspect_codes
-from jaxord.data.names import listed
 from jaxord.data.source import Source
 from jaxord.data.values import as_numbers, distinct
 from jaxord.errors import DataError
+from jaxord.messages import listed
 
 
 def refuse_suspect_codes(

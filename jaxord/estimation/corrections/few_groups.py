@@ -11,8 +11,9 @@ import numpy as np
 from jaxord.engine.information import Dense
 from jaxord.estimation.corrections.protocol import SATTERTHWAITE, Correction, JointCorrection
 from jaxord.estimation.corrections.scores import inverse_root
-from jaxord.estimation.covariance import carried, inverse
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.uncertainty.covariance import carried, inverse
+from jaxord.models.random_intercept import RandomIntercept
 
 _GROUPS_PER_PARAMETER = 50
 """With more, even a fit whose every parameter compared groups would need no correction."""
@@ -58,7 +59,7 @@ def few_groups(problem: Problem, free: np.ndarray) -> FewGroups | None:
     groups, layout = problem.likelihood.weights.shape[1], problem.model.layout
     if groups > _GROUPS_PER_PARAMETER * layout.size:
         return None
-    fixed = layout.free_slots != "sd"
+    fixed = layout.free_slots != RandomIntercept.slot
     wider = np.where(fixed, free, np.sqrt(1.1 * free**2 + 0.02))
     information = problem.objective()(np.stack([free, wider]), np.zeros(2, int), 2).information
     if not np.isfinite(information.matrix).all():

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from jaxord.estimation.corrections.scores import inverse_root
-from jaxord.estimation.covariance import Covariance
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.uncertainty.covariance import Covariance
 
 _FEW_VALUES = 1 << 18
 _WELL_KNOWN = 1.0

@@ -18,8 +18,8 @@ from jaxord.estimation.corrections.protocol import (
     none_needed,
 )
 from jaxord.estimation.corrections.scores import Scores, scores_at
-from jaxord.estimation.covariance import Covariance, of
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.uncertainty.covariance import Covariance, of
 
 METHOD = "widened for the scale"
 _PER_VARIANCE = 6

@@ -4,8 +4,6 @@ The model is a multinomial one of rank one. Where the largest root of its standa
 far above the noise, the fit turns towards that noise, and its own standard errors are too small.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from jaxord.estimation.corrections.protocol import (
@@ -13,24 +11,17 @@ from jaxord.estimation.corrections.protocol import (
     Inflated,
 )
 from jaxord.estimation.corrections.scores import inverse_root
-from jaxord.estimation.covariance import Covariance, of
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
-from jaxord.families.catalogue import Spec
+from jaxord.estimation.uncertainty.covariance import Covariance, of
 
 _CLEAR = 200
 """A χ² this many times the noise's degrees of freedom leaves no doubt, whatever the design."""
 
 
-def has_scores(model: Model) -> bool:
-    return model.spec.name == "stereotype" and len(model.levels) > 2
-
-
 def roots(problem: Problem, remaining: np.ndarray) -> np.ndarray:
     """In rising order, for the combinations of free slopes in `remaining`'s columns."""
-    model, count = problem.model, len(problem.model.levels) - 1
-    coding = replace(model.coding, offset=None)
-    free = problem.with_model(Model(Spec("multinomial"), coding, model.levels, model.formula))
+    count, free = len(problem.model.levels) - 1, problem.with_model(problem.model.pilot())
     _, gradient, information = free.objective()(free.cold_start()[None], np.zeros(1, int), 2)
     levels, columns = information.matrix[0, :count, :count], information.matrix[0, ::count, ::count]
     centred = columns[1:, 1:] - np.outer(columns[0, 1:], columns[0, 1:]) / columns[0, 0]

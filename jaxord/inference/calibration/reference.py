@@ -7,10 +7,9 @@ import numpy as np
 
 from jaxord.estimation.corrections.protocol import MOST_INFLATION, SATTERTHWAITE, Correction
 from jaxord.estimation.estimate import Estimate
-from jaxord.inference.distributions import critical_value, two_sided_p
+from jaxord.estimation.uncertainty.distributions import critical_value, two_sided_p
+from jaxord.estimation.uncertainty.joint_tests import LEVEL, TOLERATED_SIZE
 
-LEVEL, TOLERATED_SIZE = 0.05, 0.06
-"""A test at the first level fails if the model says that it rejects more than the second."""
 MOST_KURTOSIS = 0.1
 """Beyond this, some ten events or fewer decide a sandwich variance."""
 WALD = "Wald"
@@ -78,7 +77,7 @@ def reference(errors: np.ndarray, df: Any, correction: Correction | None = None)
 def reference_for(fit: Estimate, errors: np.ndarray, jacobian: np.ndarray | None) -> Reference:
     """For functions of a fit's parameters with this Jacobian, or for the parameters themselves."""
     if fit.corrector is None:
-        return reference(errors, fit.df_of(jacobian))
+        return reference(errors, fit.uncertainty.df_of(jacobian))
     rows = np.eye(len(errors)) if jacobian is None else np.nan_to_num(jacobian)
-    own = reference(errors, fit.df_of(jacobian), fit.corrector.each(rows))
+    own = reference(errors, fit.uncertainty.df_of(jacobian), fit.corrector.each(rows))
     return replace(own, name=fit.corrector.method)

@@ -15,9 +15,9 @@ import numpy as np
 from jaxord.estimation.corrections.sandwich import Sandwich
 from jaxord.estimation.corrections.scores import Scores, inverse_root, scores_at
 from jaxord.estimation.problem import Problem
-from jaxord.inference.distributions import chi2_p, f_p
-from jaxord.inference.results import SAMPLED_SCORE, SCORE, Test
-from jaxord.inference.wald import effective_count
+from jaxord.estimation.uncertainty.distributions import chi2_p, f_p
+from jaxord.estimation.uncertainty.joint_tests import Test, effective_count
+from jaxord.inference.results import SAMPLED_SCORE, SCORE
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,11 @@ from jaxord.estimation.corrections.screen import guess_sparseness
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import Model
 from jaxord.estimation.refits import hold
+from jaxord.estimation.uncertainty.distributions import chi2_p, ratio_bound
+from jaxord.estimation.uncertainty.joint_tests import Test
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.weak_scores import allowing_for_scores
-from jaxord.inference.distributions import chi2_p, ratio_bound
-from jaxord.inference.results import WILLIAMS, Test
+from jaxord.inference.results import WILLIAMS
 from jaxord.inference.wald import linear_test
 
 _MOST_SPARSENESS, _MOST_FOR_CURVES = 0.4, 0.25
@@ -68,12 +69,7 @@ def for_few_groups(
     test: Test, fit: Estimate, rows: np.ndarray, target: np.ndarray | float = 0.0
 ) -> Test:
     """Where groups are too few for a χ², a likelihood ratio takes Wald's corrected p-value."""
-    if (
-        not fit.model.spec.points
-        or fit.optimum is None
-        or fit.problem.sampling
-        or not fit.corrector
-    ):
+    if not fit.model.latent or fit.optimum is None or fit.problem.sampling or not fit.corrector:
         return test
     corrected = linear_test(fit, rows, target)
     if not corrected.method or rows[:, fit.model.standard_deviations()].any():
@@ -110,10 +106,10 @@ def calibrated(
         return test
     if weak := allowing_for_scores(test, fit, rows if given is None else np.vstack([rows, given])):
         return weak
-    if fit.model.spec.firth:  # its Wald tests hold their size, and it has no null refit
+    if not fit.model.estimator.maximises_likelihood:  # Firth's Wald tests hold their size
         return test
     model, missing = larger or fit.model, np.isnan(test.p_value) and lists_outcomes(fit.problem)
-    if model.spec.points and model.spec.nonparallel:
+    if model.latent and model.spec.nonparallel:
         return _williams(test, fit, model, rows)
     if not (missing or may_be_sparse(fit, model, rows)):
         return test

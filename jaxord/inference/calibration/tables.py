@@ -9,9 +9,9 @@ from scipy import special
 from jaxord.data.sample import Sample
 from jaxord.data.sampling import add_by_group
 from jaxord.estimation.corrections.protocol import JointCorrection
-from jaxord.inference.distributions import chi2_p, ratio_bound
-from jaxord.inference.results import PEARSON, Test
-from jaxord.inference.wald import rao_scott
+from jaxord.estimation.uncertainty.distributions import chi2_p, ratio_bound
+from jaxord.estimation.uncertainty.joint_tests import Test, rao_scott
+from jaxord.inference.results import PEARSON
 
 _MOST_EXCESS = 0.1
 """How far Σ 1/(expected count) may raise the statistic's variance above a χ²'s."""

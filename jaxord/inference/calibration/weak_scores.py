@@ -11,11 +11,11 @@ from scipy import special
 from scipy.linalg import null_space
 
 from jaxord.estimation.corrections import weak_signal
-from jaxord.estimation.corrections.weak_signal import design_effect, has_scores
+from jaxord.estimation.corrections.weak_signal import design_effect
 from jaxord.estimation.estimate import Estimate
-from jaxord.inference.calibration.reference import LEVEL, TOLERATED_SIZE
-from jaxord.inference.distributions import chi2_p
-from jaxord.inference.results import LARGEST_ROOT, Test
+from jaxord.estimation.uncertainty.distributions import chi2_p
+from jaxord.estimation.uncertainty.joint_tests import LEVEL, TOLERATED_SIZE, Test
+from jaxord.inference.results import LARGEST_ROOT
 
 _NODES = 4096
 
@@ -24,11 +24,11 @@ def allowing_for_scores(test: Test, fit: Estimate, rows: np.ndarray) -> Test | N
     """`test` with the largest root's p-value, or None if the usual one will do."""
     layout = fit.model.layout
     slopes = layout.where(kind="coefficient")
-    if not has_scores(fit.model):
+    if not fit.model.spec.has_scores:
         return None
     if np.delete(rows, slopes, axis=1).any() or np.isnan(test.p_value):
         return None
-    on_slopes = (rows @ layout.report)[:, layout.free_slots == "eta"]
+    on_slopes = (rows @ layout.report)[:, layout.free_slots == layout.parameters[slopes[0]].slot]
     remaining = null_space(on_slopes / np.linalg.norm(on_slopes, axis=1, keepdims=True))
     effect = design_effect(fit.model, fit.rows("This test").naive, fit.covariance)
     roots = weak_signal.roots(fit.problem, remaining) / effect

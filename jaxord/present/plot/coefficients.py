@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxord.data.names import as_list
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.refits import refit
-from jaxord.families.catalogue import WITH_CUTPOINTS
 from jaxord.inference.brant import has_brant_test
 from jaxord.inference.coefficients import tidy
 from jaxord.inference.cutpoints import cutpoint_fits
+from jaxord.messages import as_list
 from jaxord.present.meaning import conditions
 from jaxord.present.models_table import coefficient_rows
 from jaxord.present.plot import style
@@ -88,11 +87,14 @@ def _draw(found: Estimate, table: pd.DataFrame, ax: Axes | None) -> tuple[Axes, 
     style.row_labels(
         ax, [_row_name(*key, where[key[0]], y in references) for key, y in rows.items()]
     )
+    for y in set(table.y[table.kind == "coefficient"].drop(finite.index, errors="ignore")):
+        note: dict[str, Any] = {"fontsize": "x-small", "va": "center", "ha": "right"}
+        ax.text(0.99, y, "no finite estimate", transform=ax.get_yaxis_transform(), **note)
     if ratios:
         style.ratio_axis(ax)
     ax.set_xlabel(style.label(direction(found), 45, 3))
     if levels:
-        by_cutpoint = found.model.spec.name in WITH_CUTPOINTS
+        by_cutpoint = found.model.spec.has_cutpoints
         style.legend(ax, handles, levels, "Cutpoint" if by_cutpoint else found.census.outcome)
     return ax, rows
 
@@ -119,17 +121,16 @@ def cutpoints(
 ) -> Axes:
     """Each coefficient at every cutpoint, with a bar at the common slope where the fit has one."""
     found, spec = fit.estimate, fit.estimate.model.spec
-    if spec.name not in WITH_CUTPOINTS or len(found.model.levels) < 3:
+    if not spec.has_cutpoints or len(found.model.levels) < 3:
         raise found.refuse("plot.cutpoints", "it has no slopes to compare across cutpoints.")
     style.level_colours(found, "plot.cutpoints")
     found.rows("plot.cutpoints")
     ratios = bool(found.model.family.measure)
     common = _chosen(found, coefficient_rows(found, ratios, conf_level), terms, "plot.cutpoints")
-    if has_brant_test(spec):
+    if has_brant_test(found.model):
         free = cutpoint_fits(fit, exponentiate=ratios, conf_level=conf_level)
     else:
-        terms = tuple(found.model.coding.terms())
-        free = tidy(refit(found, "plot.cutpoints", nonparallel=terms), ratios, conf_level)
+        free = tidy(refit(found, "plot.cutpoints", found.model.all_free()), ratios, conf_level)
     slopes = common[common.kind == "coefficient"].drop_duplicates("term")
     names = slopes[["term", "heading", "category"]]
     ax, rows = _draw(found, names.merge(free[free.kind == "coefficient"], on="term"), ax)

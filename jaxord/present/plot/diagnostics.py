@@ -29,7 +29,7 @@ def _binned(
 def observed_predicted(fit: Fitted, *, bins: int = 10, ax: Axes | None = None) -> Axes:
     """Each level's observed share against its mean prediction, in bins of that prediction."""
     found, purpose = fit.estimate, "plot.observed_predicted"
-    if found.model.spec.choice:
+    if found.model.spec.has_cases:
         raise found.refuse(purpose, "its outcome belongs to cases, not rows.")
     colours = style.level_colours(found, purpose)
     sample = found.rows(purpose).problem.sample

@@ -9,8 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from jaxord.data.values import distinct
 from jaxord.estimation.estimate import Estimate, Fitted
-from jaxord.estimation.parameters import cutpoint_names
 from jaxord.inference.crude import cross_table
+from jaxord.models.base.cutpoints import cutpoint_names
 from jaxord.present.descriptive import categories, sample_column
 from jaxord.present.plot import style
 
@@ -19,7 +19,7 @@ def _grouped(
     found: Estimate, variable: str, bins: int, purpose: str
 ) -> tuple[np.ndarray, list[Any], np.ndarray | None]:
     """Counts by group and level, the groups' names and, for a number, their means."""
-    if found.model.spec.choice:
+    if found.model.spec.has_cases:
         raise found.refuse(purpose, "its outcome belongs to cases, not rows.")
     sample = found.rows(purpose).problem.sample
     column, centres = sample_column(sample, variable), None

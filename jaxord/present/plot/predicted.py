@@ -34,7 +34,7 @@ def probabilities(
     found = fit.estimate
     known = find_variable(found, variable, "variable")
     colours = style.level_colours(found, "plot.probabilities")
-    if found.model.spec.choice and variable not in found.model.spec.choice.individual:
+    if found.model.spec.varies_by_alternative(variable):
         raise found.refuse(
             "plot.probabilities",
             f"{variable!r} differs by alternative. See jo.elasticities and jo.shares.",

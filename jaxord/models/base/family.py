@@ -1,13 +1,13 @@
-"""How a model is declared: a log-probability for one row, and the parameters that it takes."""
+"""`Family`: a log-probability for one row, and the parameters that it takes."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
 
-from jaxord.families.links import logit
+from jaxord.models.links import logit
 
 Start = Callable[[np.ndarray], Any]
 """Starting values, given the share of each outcome level."""
@@ -85,6 +85,21 @@ class Shared:
 
 
 Parameters = Linear | Thresholds | Shared
+
+
+class Parameter(NamedTuple):
+    """One reported parameter: its row of `tidy()`, then its slot, equation and column."""
+
+    label: str
+    kind: str
+    level: Any
+    variable: str | None
+    term: str
+    slot: str
+    equation: int
+    column: int
+    prefix: str = ""
+    """What its label begins with, to tell it from those of the main linear predictor."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from jaxord.engine.information import Bordered, Dense
 class Known:
     matrix: np.ndarray
 
+    kind = "matrix"
+
     def variances(self) -> np.ndarray:
         return np.diag(self.matrix)
 
@@ -25,6 +27,8 @@ class Implied:
 
     information: Bordered
     report: Any
+
+    kind = "banded information"
 
     def variances(self) -> np.ndarray:
         border = self.information.border

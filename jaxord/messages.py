@@ -1,8 +1,10 @@
 """Names and values as options give them, and as messages show them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
+
+from jaxord.errors import DataError
 
 
 def nearest(name: str, known: Iterable[Any]) -> str:
@@ -21,3 +23,12 @@ def listed(values: Iterable[Any], most: int = 12) -> str:
     values = list(values)
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(repr, values[:most])) + more
+
+
+def one_of(option: str, value: Any, choices: Sequence[Any]) -> Any:
+    if not isinstance(value, str | None) or value not in choices:
+        raise DataError(
+            f"{option} must be one of {listed(choices)}; got "
+            f"{value!r}.{nearest(value, filter(None, choices))}"
+        )
+    return value

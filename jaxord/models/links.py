@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from jaxord.messages import one_of
+
 FAR = 1e30
 """Stands for infinity beyond the outer thresholds; unlike infinity, zero times it is zero."""
 
@@ -26,6 +28,7 @@ class Link:
     log_between: Callable[[Array, Array], Array]
     quantile: Callable[[NDArray[np.float64]], NDArray[np.float64]]
     variance: float
+    mean: float = 0.0
 
     def __reduce__(self) -> str:
         return self.name  # pickled as a reference, so that a copy shares the compiled kernels
@@ -76,9 +79,10 @@ _SERIES_BEYOND = 25.0
 
 def _log_normal_cdf(x: Array) -> Array:
     """log Φ(x). It takes one logarithm, where `jax.scipy.special.log_ndtr` takes several."""
-    far = x < -_SERIES_BEYOND
+    beyond = _SERIES_BEYOND if x.dtype == np.float64 else 8.0  # before erfc underflows
+    far = x < -beyond
     near = jnp.where(far, 0, jnp.minimum(x, 40))
-    tail = jnp.where(far, -x, _SERIES_BEYOND)
+    tail = jnp.where(far, -x, beyond)
     r = 1 / (tail * tail)
     mills = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))
     scaled = jnp.where(
@@ -125,8 +129,18 @@ def _gumbel_quantile(sign: int, p: NDArray[np.float64]) -> NDArray[np.float64]:
 
 logit = Link("logit", _logistic_between, lambda p: np.log(p / (1 - p)), np.pi**2 / 3)
 probit = Link("probit", _normal_between, _normal_quantile, 1.0)
-cloglog = Link("cloglog", _gumbel_min_between, partial(_gumbel_quantile, 1), np.pi**2 / 6)
-loglog = Link("loglog", _gumbel_max_between, partial(_gumbel_quantile, -1), np.pi**2 / 6)
+cloglog = Link(
+    "cloglog", _gumbel_min_between, partial(_gumbel_quantile, 1), np.pi**2 / 6, -np.euler_gamma
+)
+loglog = Link(
+    "loglog", _gumbel_max_between, partial(_gumbel_quantile, -1), np.pi**2 / 6, np.euler_gamma
+)
 cauchit = Link("cauchit", _cauchy_between, lambda p: np.tan(np.pi * (p - 0.5)), np.nan)
 
 LINKS = {link.name: link for link in (logit, probit, cloglog, loglog, cauchit)}
+
+
+def link_name(link: "str | Link") -> str:
+    """The name of a link that an option gives, by name or as one of those above."""
+    name = link.name if isinstance(link, Link) and LINKS.get(link.name) is link else link
+    return str(one_of("link", name, list(LINKS)))

@@ -7,9 +7,10 @@
 
 A person's many choices confine their β to a small part of its distribution, where few plain draws
 would fall. So their draws are concentrated there, and weighted back (importance sampling).
+
+See Train (2009), Discrete Choice Methods with Simulation, chapters 3, 4, 6 and 9.
 """
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,49 +19,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.families.protocol import Bound, Family, Linear, Parameters, Shared
-
-DISTRIBUTIONS = ("normal", "lognormal", "uniform", "triangular")
 DRAWS_AT_ONCE = 640
 _ABSENT = -1e30
 
 
-class Random(NamedTuple):
-    """A random coefficient, on the `column` of the coding that is called `name`."""
-
-    name: str
-    column: int
-    distribution: str
-    scale: float
-
-
-@dataclass(frozen=True)
-class ChoiceSpec:
-    """`nests` pairs each nest's name with its alternatives' positions."""
-
-    case: str
-    alternative: str
-    panel: str | None = None
-    individual: tuple[str, ...] = ()
-    """The predictors that describe the chooser, not an alternative."""
-    nests: tuple[tuple[str, tuple[int, ...]], ...] = ()
-    random: tuple[Random, ...] = ()
-    correlated: bool = False
-    draws: int = 0
-    seed: int = 0
-
-    @property
-    def is_conditional(self) -> bool:
-        return not self.nests and not self.random
-
-    def spread_entries(self) -> list[tuple[int, int]]:
-        """The free entries of the random coefficients' Cholesky factor."""
-        count = len(self.random)
-        return [(i, j) for i in range(count) for j in range(0 if self.correlated else i, i + 1)]
-
-
 class Shape(NamedTuple):
-    """What a kernel must know of a `ChoiceSpec`. It has no names, so that more fits share it."""
+    """What a kernel must know of a `Choice`. It has no names, so that more fits share it."""
 
     nests: tuple[bool, ...]
     """For each nest, whether it has a parameter: one with a single alternative has none."""
@@ -199,39 +163,3 @@ def alternative_probabilities(shape: Shape, params: Array, common: Common, block
     """Units × alternatives, where each unit is one case."""
     is_it = block.alternative[:, 0].T[:, :, None] == np.arange(shape.alternatives)
     return (place_probabilities(shape, params, common, block)[:, :, None] * is_it).sum(1)
-
-
-def shape_of(spec: ChoiceSpec, alternatives: int) -> Shape:
-    nests = tuple(len(members) > 1 for _, members in spec.nests)
-    return Shape(
-        nests,
-        tuple(one.distribution for one in spec.random),
-        tuple(spec.spread_entries()),
-        alternatives,
-    )
-
-
-def choice(spec: ChoiceSpec, alternatives: int) -> Family:
-    parameters: dict[str, Parameters] = {"beta": Linear()}
-    name, equation = "conditional logit", "P(j) ∝ exp(xj·β)"
-    if nests := [f"lambda({nest})" for nest, members in spec.nests if len(members) > 1]:
-        parameters["nest"] = Shared(nests, [1.0] * len(nests), kind="nest")
-        name = "nested logit"
-        equation = "P(j) ∝ exp(xj·β/λm) (Σk in m exp(xk·β/λm))^(λm − 1), for j in nest m"
-    if spec.random:
-        entries, random = spec.spread_entries(), spec.random
-        names = [
-            f"chol({random[i].name}, {random[j].name})"
-            if spec.correlated
-            else f"sd({random[i].name})"
-            for i, j in entries
-        ]
-        scales = [
-            1.0 if random[i].distribution == "lognormal" else random[i].scale for i, _ in entries
-        ]
-        start = [0.5 * (i == j) / scale for (i, j), scale in zip(entries, scales, strict=True)]
-        parameters["sd"] = Shared(names, start, kind="sd", scales=scales)
-        name, equation = "mixed logit", "P(j | β) ∝ exp(xj·β), with β random"
-    function = Bound(log_likelihoods, shape_of(spec, alternatives))
-    measure = "odds ratio" if spec.is_conditional else None
-    return Family(name, function, parameters, equation=equation, ordered=False, measure=measure)

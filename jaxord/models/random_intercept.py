@@ -1,7 +1,7 @@
 """A normal random intercept: xβ becomes xβ + σ·u, with one standard normal u for each group."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -10,8 +10,10 @@ import numpy as np
 from jax import Array
 from numpy.polynomial.hermite_e import hermegauss
 
-from jaxord.families.protocol import Bound, Family, Shared
+from jaxord.models.base.family import Bound, Family, Shared
+from jaxord.models.base.spec import Words
 
+ZERO_SD = 1e-5
 _GRID = np.linspace(-7, 7, 81)
 """For population averages. Even steps follow a steep curve better than Gauss-Hermite's do."""
 
@@ -36,15 +38,40 @@ def averaged(log_prob: Callable[..., Array], y: Array, **slots: Any) -> Array:
     return jax.nn.logsumexp(each + np.log(weights / weights.sum()))
 
 
-def with_random_intercept(family: Family) -> Family:
-    """`family` with the parameter σ. Its log-probability is the population's, for predictions."""
-    return replace(
-        family,
-        name=f"{family.name}, with a random intercept",
-        log_prob=Bound(averaged, family.log_prob),
-        parameters={**family.parameters, "sd": Shared(["sd(Intercept)"], [1.0], kind="sd")},
-        equation=f"{family.equation}, within a group; its intercept σ·u is added to xβ",
-    )
+@dataclass(frozen=True)
+class RandomIntercept:
+    """A latent variable around any model that takes one, integrated out at so many `points`."""
+
+    points: int
+
+    slot = "sd"
+
+    def around(self, family: Family) -> Family:
+        """`family` with the parameter σ. Its log-probability is the population's, to predict."""
+        spread = Shared(["sd(Intercept)"], [1.0], kind="sd")
+        return replace(
+            family,
+            name=self.title(family.name),
+            log_prob=Bound(averaged, family.log_prob),
+            parameters={**family.parameters, self.slot: spread},
+            equation=f"{family.equation}, within a group; its intercept σ·u is added to xβ",
+        )
+
+    def spread_entries(self) -> list[tuple[int, int]]:
+        return [(0, 0)]
+
+    def cautions(self, values: np.ndarray) -> list[str]:
+        note = (
+            "The random intercept's variance is at zero: the groups differ no more than chance "
+            "would make them."
+        )
+        return [note] if values[-1] < ZERO_SD else []
+
+    def title(self, model: str) -> str:
+        return f"{model}, with a random intercept"
+
+    def sentence(self, words: Words) -> str:
+        return f"The groups' intercepts have a standard deviation of {words.figure(None)}."
 
 
 def slope_and_curvature(joint: Callable[[Array], Array], u: Array) -> tuple[Array, Array]:
@@ -77,7 +104,10 @@ def group_modes(joint: Callable[[Array], Array], groups: int) -> tuple[Array, Ar
 
 
 def integrate(joint: Callable[[Array], Array], mode: Array, curvature: Array, points: int) -> Array:
-    """Each group's log ∫ exp(joint(u)) du/√(2π), by quadrature adapted to its mode."""
+    """Each group's log ∫ exp(joint(u)) du/√(2π), by quadrature adapted to its mode.
+
+    This is Liu and Pierce's (1994, Biometrika 81) adaptive Gauss-Hermite rule.
+    """
     nodes, log_weights = normal_nodes(points)
     spread = 1 / jnp.sqrt(curvature)
     heights = jax.vmap(lambda node: joint(mode + spread * node))(nodes)

@@ -1,0 +1,1 @@
+"""Covariances, and the tests and degrees of freedom that go with each kind."""

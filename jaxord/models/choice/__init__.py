@@ -1,0 +1,1 @@
+"""Conditional, nested and mixed logit."""
