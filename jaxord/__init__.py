@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 _collecting = gc.isenabled()
 gc.disable()
 try:
+    from jaxord import core
     from jaxord.api import models as _models
     from jaxord.api.assumed import Truth, assume
     from jaxord.api.derived import binary_fits, bootstrap, pool
@@ -20,6 +21,7 @@ try:
     from jaxord.data.source import Shard
     from jaxord.data.survey import SurveyDesign
     from jaxord.errors import ConvergenceError, DataError, FitWarning
+    from jaxord.estimation.traced.likelihood import likelihood
     from jaxord.inference.brant import brant
     from jaxord.inference.choices import elasticities, shares
     from jaxord.inference.cutpoints import cutpoint_fits
@@ -67,6 +69,7 @@ __all__ = [
     "brant",
     "compare",
     "contrast",
+    "core",
     "cutpoint_fits",
     "effects",
     "elasticities",
@@ -76,6 +79,7 @@ __all__ = [
     "group_effects",
     "iia_tests",
     "influence",
+    "likelihood",
     "links",
     "load",
     "lr_test",

@@ -8,6 +8,7 @@ import warnings
 from functools import cache, partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pyarrow
@@ -133,6 +134,11 @@ def _report(fit):
         return Path(folder, "report.html").read_text("utf-8")
 
 
+def _likelihood(fit):
+    with jax.enable_x64(True):
+        return float(jo.likelihood(fit)(fit.params.to_numpy()))
+
+
 def _with_data(function):
     return lambda fit: function(fit, cases() if fit.estimate.model.spec.has_cases else rows())
 
@@ -157,6 +163,7 @@ FUNCTIONS = {
     "bootstrap": lambda fit: (
         jo.bootstrap(fit, 6, seed=1).tidy(interval="bca").query("kind != 'threshold'")
     ),
+    "likelihood": _likelihood,
     "simulate": lambda fit: jo.simulate(fit, 50, seed=1),
     "simulation_study": lambda fit: jo.simulation_study(fit, runs=4, seed=1),
     "power": lambda fit: jo.power(fit, 1500, runs=4, seed=1),

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 import jaxord as jo
+from jaxord.engine.devices import Placement
 from jaxord.estimation import choice as packing
 from jaxord.estimation import mixing
 from tests import datasets
@@ -346,3 +347,32 @@ def test_a_likelihood_ratio_does_not_compare_two_quadratures():
     large = jo.ordinal("rating ~ temp + contact", datasets.wine(), random_intercept="judge")
     alike, rough = (large.update("rating ~ temp", points=points) for points in (None, 1))
     assert_allclose(jo.lr_test(rough, large).statistic, jo.lr_test(alike, large).statistic, 1e-7)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"penalty": "firth"},
+        {"random_intercept": "g", "points": 11},
+        {"random_intercept": "g", "points": 11, "robust": True},
+    ],
+)
+def test_a_batch_of_cutpoints_equals_the_fits_one_at_a_time(options):
+    data = datasets.synthetic(levels=3)
+    data["y"] = np.clip(data.y + (data.g % 3 == 0), 1, 3) - (data.g % 3 == 1) * (data.y > 1)
+    fit = jo.ordinal("y ~ x + z + f", data, **options)
+    table = jo.cutpoint_fits(fit).query("kind == 'coefficient'")
+    for cutpoint, alone in jo.binary_fits(fit).items():
+        columns = ["estimate", "std_error", "conf_low"]
+        expected = alone.tidy().query("kind == 'coefficient'")[columns]
+        assert_allclose(table[table.level == cutpoint][columns], expected, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{"penalty": "firth"}, {"random_intercept": "judge"}])
+def test_replicates_are_the_same_in_batches_of_any_size(options, monkeypatch):
+    fit = jo.ordinal(
+        "rating ~ temp", datasets.wine().assign(rating=lambda d: d.rating.clip(2, 4)), **options
+    )
+    alone = jo.bootstrap(fit, 5, seed=1).replicates
+    monkeypatch.setattr(Placement, "batch_size", lambda *_, **__: 2)
+    assert_allclose(jo.bootstrap(fit, 5, seed=1).replicates, alone, atol=1e-7)

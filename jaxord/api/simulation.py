@@ -19,7 +19,7 @@ from jaxord.estimation.matrices import matrix_of, refuse_too_large
 from jaxord.estimation.problem import Problem
 from jaxord.inference import simulation
 from jaxord.inference.bootstrap import checked_count, defined_probabilities, settled_seed
-from jaxord.inference.cutpoints import require_cumulative
+from jaxord.inference.brant import require_brant_test
 from jaxord.inference.draws import draw_outcomes
 from jaxord.inference.results import noted
 from jaxord.inference.unconstrained import parallel_terms
@@ -144,7 +144,7 @@ def _runs(
     problem, start = _analysis(source, frame, dict(changes))
     if brant:
         analysed = replace(source.estimate, model=problem.model)
-        require_cumulative(analysed, "brant=True")
+        require_brant_test(analysed, "brant=True")
         parallel_terms(analysed, "brant=True")
     start = (
         problem.model.layout.free(problem.model.layout.cold_start(p.mean(0)))

@@ -14,6 +14,16 @@ import numpy as np
 Tree = TypeVar("Tree")
 
 
+def power_of_two_above(count: int) -> int:
+    """The least that is no smaller. Rounding sizes so keeps the compiled shapes few."""
+    return 1 << max(int(count) - 1, 0).bit_length()
+
+
+def power_of_two_below(count: int) -> int:
+    """The greatest that is no larger, but at least 1."""
+    return 1 << max(int(count).bit_length() - 1, 0)
+
+
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of these is JAX's, and otherwise NumPy."""
     on_host = all(isinstance(array, np.ndarray | np.generic) for array in arrays)
@@ -48,6 +58,13 @@ def select(chosen: Any, first: Tree, second: Tree) -> Tree:
         return xp.where(chosen.reshape(-1, *(1,) * (one.ndim - 1)), one, other)
 
     return jax.tree.map(either, first, second)
+
+
+def over_members(function: Callable[..., Any], *arrays: Any) -> Any:
+    """`vmap`, which a batch of one does without, since it slows the loops inside."""
+    if len(jax.tree.leaves(arrays)[0]) > 1:
+        return jax.vmap(function)(*arrays)
+    return jax.tree.map(lambda result: result[None], function(*take(arrays, 0)))
 
 
 def where_needed(needed: Any, function: Callable[..., Tree], usual: Tree, *arrays: Any) -> Tree:

@@ -71,9 +71,14 @@ def own_settings() -> Iterator[None]:
         jax.enable_x64(True),
         jax.disable_jit(False),
         jax.transfer_guard("allow"),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
+        lenient_promotion(),
     ):
+        yield
+
+
+@contextmanager
+def lenient_promotion() -> Iterator[None]:
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         yield
 
 

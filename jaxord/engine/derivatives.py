@@ -163,3 +163,25 @@ def cross_product(weights: Array, xa: Array | None, xb: Array | None) -> Array:
     else:
         total = flat @ (xa[:, None] * xb).reshape(-1, rows).T
     return total.reshape(members, sets, p, q)
+
+
+def row_scores(model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array) -> Array:
+    _, first, _ = row_derivatives(model, params, inputs, y, jnp.ones(y.shape), 1)
+    parts = []
+    for slot, owned, x in zip(model.slots, argument_owners(model), inputs, strict=True):
+        by_equation = spread(slot, [first[i] for i in owned], y)
+        scores = by_equation if x is None else by_equation[:, :, None] * x
+        parts.append(scores.reshape(len(params), -1, y.shape[-1]))
+    return jnp.concatenate(parts, axis=1).reshape(-1, y.shape[-1])
+
+
+def every_level(
+    model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array, levels: int
+) -> Array:
+    """One member's value of the model's function, usually log P, at each level: levels × rows."""
+
+    def at(level: Any) -> Array:
+        everyone = jnp.full((1, y.shape[-1]), level)
+        return over_rows(model.row)(everyone, model.arguments(params, inputs, everyone))[0]
+
+    return jax.vmap(at)(np.arange(levels, dtype=np.int32))

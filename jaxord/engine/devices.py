@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 
+from jaxord.engine.arrays import power_of_two_above, power_of_two_below
 from jaxord.engine.memory import host_memory
 from jaxord.errors import DataError
 
@@ -22,6 +23,7 @@ CPU_CHUNK_BLOCKS = (16, 64)
 """The sizes that a chunk is padded to. Padding is never touched, so it costs nothing."""
 GPU_SHARE = 0.4
 """The part of a card's memory that resident data may take; the rest is for temporaries."""
+_FLOAT_BYTES, _TEMPORARIES_PER_VALUE, _FEWEST_GPU_ROWS = 8, 512, 8192
 _started_in: dict[str, int] = {}
 
 
@@ -60,18 +62,22 @@ class Placement:
         if self.on_cpu:
             small, large = CPU_CHUNK_BLOCKS
             return (small if rows <= small * CPU_BLOCK_ROWS else large), CPU_BLOCK_ROWS
-        # A block's temporaries reach some tens of times its size; a chunk is a device's share.
-        share = max(8192, 1 << (-(-rows // len(self.numbers)) - 1).bit_length())
-        fitting = max(8192, 1 << (self.memory() // (8 * width * 512)).bit_length() - 1)
-        block_rows = min(share, fitting)
-        return min(share // block_rows, 64), block_rows
+        rows_per_device = -(-rows // len(self.numbers))
+        chunk_rows = max(_FEWEST_GPU_ROWS, power_of_two_above(rows_per_device))
+        bytes_per_row = _FLOAT_BYTES * width * _TEMPORARIES_PER_VALUE
+        rows_that_fit = max(_FEWEST_GPU_ROWS, power_of_two_below(self.memory() // bytes_per_row))
+        block_rows = min(chunk_rows, rows_that_fit)
+        return min(chunk_rows // block_rows, 64), block_rows
 
-    def batch_size(self, members: int, block_rows: int, width: int) -> int:
-        """How many of `members` fits one kernel call serves."""
+    def batch_size(self, members: int, values: int, integrated: bool = False) -> int:
+        """How many of `members` fits one kernel call serves, if each needs so many `values`.
+
+        A block of `integrated` units already fills a core's cache, so there a batch is slower.
+        """
         if self.on_cpu:
-            return 16 if members >= 64 else 1
-        fitting = max(1, self.memory() // (8 * block_rows * max(width, 64) * 16))
-        return 1 << min(fitting.bit_length() - 1, (members - 1).bit_length(), 10)
+            return 16 if members >= 64 and not integrated else 1
+        members_that_fit = power_of_two_below(self.memory() // (_FLOAT_BYTES * values * 16))
+        return min(members_that_fit, power_of_two_above(members), 1024)
 
     def __str__(self) -> str:
         kind = "CPU" if self.on_cpu else f"{self.platform.upper()} ({self.device(0).device_kind})"

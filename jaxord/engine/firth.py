@@ -1,4 +1,6 @@
-"""Firth's mean bias reduction for any model of rows, by Kosmidis's adjusted scores.
+"""Firth's mean bias reduction for any model of rows, by adjusted scores.
+
+See Firth (1993, Biometrika 80), and Kosmidis (2014, JRSS B 76) for cumulative models.
 
 With V the inverse of the expected information, the adjustment to the score is
 
@@ -15,11 +17,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.engine.arrays import over_members, select
 from jaxord.engine.assembly import assemble
-from jaxord.engine.derivatives import Sums, level_sums
+from jaxord.engine.derivatives import Sums, every_level, level_sums
 from jaxord.engine.information import Dense, Evaluation
 from jaxord.engine.newton import Objective
-from jaxord.engine.rows import RowLikelihood, every_level
+from jaxord.engine.rows import RowLikelihood
 from jaxord.engine.slots import Inputs, RowModel, over_rows
 from jaxord.models.links import FAR
 
@@ -32,36 +35,51 @@ def bias_reduced(
     The adjusted score is the gradient of nothing, so the value is minus the log of its length.
     """
 
-    def one(free: np.ndarray, member: int) -> tuple[float, np.ndarray, np.ndarray]:
-        alone, params = likelihood.member(member), (basis @ free + fixed)[None]
-        expected = assemble(alone.model, alone.sum(_expected, params, levels))
-        information = expected.information.restricted(basis)
-        if not np.isfinite(information.matrix).all():
-            return np.nan, free * np.nan, np.eye(len(free))
-        inverse = information.solve(np.eye(len(free))[None])[0][0]
-        covariance = basis @ (basis @ inverse).T
-        score = (
-            assemble(alone.model, alone.sum(_adjusted, (params, covariance), levels)).gradient[0]
-            @ basis
-        )
-        return -np.log(score @ inverse @ score + 1e-300), score, information.matrix[0]
-
     def evaluate(free: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
-        merit, score, information = map(np.array, zip(*map(one, free, members), strict=True))
-        return Evaluation(merit, score, Dense(information))
+        params, model = free @ basis.T + fixed, likelihood.model
+        expected = likelihood.sum_members(_each_member, params, members, _expected, levels)
+        information = assemble(model, expected).information.restricted(basis)
+        defined = np.isfinite(information.matrix).all((1, 2))
+        identity = np.broadcast_to(np.eye(free.shape[1]), information.matrix.shape)
+        information = select(defined, information, Dense(identity))
+        inverse = information.solve(identity)[0]
+        covariance = Dense(inverse).restricted(basis.T).matrix
+        adjusted = likelihood.sum_members(
+            _each_member, (params, covariance), members, _adjusted, levels
+        )
+        score = assemble(model, adjusted).gradient @ basis
+        length = np.einsum("mi,mij,mj->m", score, inverse, score)
+        return Evaluation(np.where(defined, -np.log(length + 1e-300), np.nan), score, information)
 
     return evaluate
 
 
+def _each_member(
+    model: RowModel,
+    params: Any,
+    inputs: Inputs,
+    y: Array,
+    weights: Array,
+    function: Any,
+    levels: int,
+) -> Sums:
+    shape = (len(jax.tree.leaves(params)[0]), y.shape[-1])
+
+    def one(params: Any, y: Array, weights: Array) -> Sums:
+        return function(model, params, inputs, y[None], weights[None], levels)
+
+    return over_members(one, params, jnp.broadcast_to(y, shape), jnp.broadcast_to(weights, shape))
+
+
 def _over_levels(model: RowModel, params: Array, inputs: Inputs, counts: Array, order: int) -> Sums:
-    sums = level_sums(model, params, inputs, counts, order)
-    return jax.tree.map(lambda total: total.sum(0, keepdims=True), sums)
+    sums = level_sums(model, params[None], inputs, counts, order)
+    return jax.tree.map(lambda total: total.sum(0), sums)
 
 
 def _expected(
     model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array, levels: int
 ) -> Sums:
-    probabilities = jnp.exp(every_level(model, params, inputs, y, weights, levels))
+    probabilities = jnp.exp(every_level(model, params[None], inputs, y, weights, levels))
     return _over_levels(
         model, params, inputs, jnp.where(weights > 0, weights * probabilities, 0), 2
     )
@@ -80,7 +98,7 @@ def _adjusted(
     columns = [jnp.ones((1, rows)) if x is None else x for x in inputs]
     spans = [slice(*pair) for pair in pairwise(bounds)]
     parts = list(zip(slots, spans, columns, strict=True))
-    values = jnp.concatenate([params[0, at].reshape(slot.size, -1) @ x for slot, at, x in parts])
+    values = jnp.concatenate([params[at].reshape(slot.size, -1) @ x for slot, at, x in parts])
 
     def between(one: Any, other: Any) -> Array:
         (a, at_a, xa), (b, at_b, xb) = one, other

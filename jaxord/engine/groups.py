@@ -6,19 +6,22 @@ units, padded and masked, is differentiated with respect to the parameters thems
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.engine.arrays import over_members, power_of_two_above, take
 from jaxord.engine.blocks import add_up, staged, sum_blocks
 from jaxord.engine.compilation import Kernel
 from jaxord.engine.devices import Placement, in_parallel
 from jaxord.engine.information import Dense, Evaluation
 
+_FIRST = np.zeros(1, int)
 UnitFunction = Callable[..., Array]
 """`function(params, shared, block)`: for a likelihood, each of the block's units' own."""
 
@@ -51,7 +54,7 @@ def group_chunks(data: Any, units: np.ndarray, placement: Placement) -> list[Gro
     count = len(units)
     pieces = placement.workers * -(-count // (256 * placement.workers)) if count > 1 else 1
     edges = np.unique(np.arange(pieces + 1) * count // pieces)
-    capacity = 1 << int(np.diff(edges).max() - 1).bit_length()
+    capacity = power_of_two_above(np.diff(edges).max())
 
     def chunk(start: int, stop: int) -> GroupChunk:
         def padded(array: np.ndarray, fill: int = 0) -> np.ndarray:
@@ -66,7 +69,11 @@ def group_chunks(data: Any, units: np.ndarray, placement: Placement) -> list[Gro
 
 @dataclass(frozen=True, eq=False)
 class GroupLikelihood:
-    """`shared` holds arrays that every block needs, and `active` the parameters that can vary."""
+    """`shared` holds arrays that every block needs, and `active` the parameters that can vary.
+
+    One kernel call serves `batch` members. If they have `outcomes` (members × rows) of their own,
+    those replace each block's `y`, by its `rows`.
+    """
 
     function: UnitFunction
     shared: Any
@@ -74,19 +81,18 @@ class GroupLikelihood:
     active: np.ndarray
     weights: np.ndarray
     placement: Placement
+    nodes: int
+    """How many draws or quadrature points each unit is integrated over."""
+    outcomes: np.ndarray | None = None
+    batch: int = 1
 
     def __call__(self, params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
         count, size = params.shape
-        jobs = [
-            (one, self.weights[member % len(self.weights)])
-            for one, member in zip(params, members, strict=True)
-        ]
-        parts = list(self._run(_weighted_sum, order, jobs))
+        padded = np.resize(np.arange(count), (-(-count // self.batch), self.batch))
+        parts = list(self._run(_weighted_sum, order, [(params[k], members[k]) for k in padded]))
         step = len(self.chunks)
-        value, slope, *curve = map(
-            np.array,
-            zip(*(add_up(parts[k : k + step]) for k in range(0, len(parts), step)), strict=True),
-        )
+        sums = [add_up(parts[k : k + step]) for k in range(0, len(parts), step)]
+        value, slope, *curve = jax.tree.map(lambda *own: np.concatenate(own)[:count], *sums)
         gradient, used = np.zeros((count, size)), len(self.active)
         gradient[:, self.active] = slope[:, :used]
         if order < 2:
@@ -96,6 +102,12 @@ class GroupLikelihood:
         return Evaluation(value, gradient, Dense((information + information.swapaxes(1, 2)) / 2))
 
     def scores(self, params: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        if params.ndim > 1:
+            yield (
+                slice(0, self.weights.shape[1]),
+                np.hstack(list(map(self._scores_of, params, range(len(params))))),
+            )
+            return
         pieces = self.pieces(params, gradients=True)
         if not self._in_order:
             pieces = iter([(np.arange(self.weights.shape[1]), self._joined(pieces))])
@@ -104,11 +116,16 @@ class GroupLikelihood:
             scores[:, self.active] = values[:, : len(self.active)]
             yield slice(units[0], units[-1] + 1), scores
 
+    def _scores_of(self, params: np.ndarray, member: int) -> np.ndarray:
+        assert self.outcomes is not None
+        alone = replace(self, outcomes=self.outcomes[member : member + 1])
+        return np.concatenate([scores for _, scores in alone.scores(params)])
+
     def pieces(
         self, params: np.ndarray, gradients: bool = False
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each chunk's units, and the function's values or gradients for them."""
-        results = self._run(_each_block, gradients, [(params, self.weights[0])])
+        results = self._run(_each_block, gradients, [(params[None], _FIRST)])
         for chunk, values in zip(self.chunks, results, strict=True):
             yield chunk.units[chunk.units >= 0], values[chunk.units >= 0]
 
@@ -127,67 +144,88 @@ class GroupLikelihood:
 
     def totals(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For a function with k values per unit: their weighted totals, and the Jacobian."""
-        value, slope = add_up(self._run(_weighted_sum, 0, [(params, self.weights[0])]))
+        value, slope = take(add_up(self._run(_weighted_sum, 0, [(params[None], _FIRST)])), 0)
         jacobian = np.zeros((len(value), len(params)))
         jacobian[:, self.active] = slope[:, : len(self.active)]
         return value, jacobian
 
-    def varied(self, weights: np.ndarray | None = None, y: np.ndarray | None = None) -> Self:
-        assert y is None
-        return self if weights is None else replace(self, weights=weights)
+    def traced(self) -> Callable[[Array], Array]:
+        shared = jax.tree.map(jnp.asarray, self.shared)
+        data = [jax.tree.map(jnp.asarray, take(one.data, slice(one.blocks))) for one in self.chunks]
+        units = np.concatenate([one.units[: one.blocks].ravel() for one in self.chunks])
+        places = np.flatnonzero(units >= 0)[np.argsort(units[units >= 0])]
+
+        def terms(params: Array) -> Array:
+            block = jax.checkpoint(lambda block: self.function(params, shared, block))
+            values = [jax.lax.map(block, blocks).ravel() for blocks in data]
+            return self.weights[0] * jnp.concatenate(values)[places]
+
+        return terms
+
+    def varied(
+        self, weights: np.ndarray | None = None, y: np.ndarray | None = None, batch: int = 0
+    ) -> Self:
+        weights = self.weights if weights is None else weights
+        members = max(len(weights), 0 if y is None else len(y))
+        values = max(leaf[0].size for chunk in self.chunks for leaf in jax.tree.leaves(chunk.data))
+        values *= self.nodes * len(self.active)
+        batch = batch or self.placement.batch_size(members, values, integrated=self.nodes > 1)
+        return replace(self, weights=weights, outcomes=y, batch=batch)
 
     def _run(
         self, kernel: Kernel, setting: Any, jobs: list[tuple[np.ndarray, np.ndarray]]
     ) -> Iterator[Any]:
-        directions = np.zeros((-(-len(self.active) // 2) * 2, len(jobs[0][0])))
+        """For each job's parameters and members, and within that each chunk."""
+        directions = np.zeros((-(-len(self.active) // 2) * 2, jobs[0][0].shape[1]))
         directions[np.arange(len(self.active)), self.active] = 1
 
         def task(item: Any) -> Any:
-            (params, weights), (index, chunk) = item
+            (params, members), (index, chunk) = item
             device = self.placement.device(index)
             data = staged(chunk, "data", lambda: chunk.data, device)
-            own = np.where(chunk.units >= 0, weights[chunk.units], 0)
-            return kernel(
-                device,
-                (self.function, setting),
-                params,
-                directions,
-                self.shared,
-                data,
-                own,
-                chunk.blocks,
+            rows = (members % len(self.weights))[:, None, None]
+            weights = np.where(chunk.units >= 0, self.weights[rows, chunk.units], 0)
+            y = (
+                None
+                if self.outcomes is None
+                else self.outcomes[members[:, None, None], chunk.data.rows]
             )
+            common = _Common(directions, self.shared, data, chunk.blocks)
+            return kernel(device, (self.function, setting), common, _Member(params, weights, y))
 
         items = [(job, numbered) for job in jobs for numbered in enumerate(self.chunks)]
         return in_parallel(task, items, self.placement.workers)
 
 
-def _moved(
-    static: Any, params: Array, directions: Array, shared: Any, data: Any, i: Array
-) -> Callable[[Any], Array]:
+class _Common(NamedTuple):
+    directions: Any
+    shared: Any
+    data: Any
+    blocks: Any
+
+
+class _Member(NamedTuple):
+    params: Any
+    weights: Any
+    y: Any
+
+
+def _moved(function: UnitFunction, common: _Common, member: _Member, i: Array) -> Any:
     """Block i's function of a move along the active directions."""
-    block = jax.tree.map(lambda array: array[i], data)
-    return lambda move: static[0](params + move @ directions, shared, block)
+    block = take(common.data, i)
+    block = block if member.y is None else block._replace(y=member.y[i])
+    return lambda move: function(member.params + move @ common.directions, common.shared, block)
 
 
 @Kernel
-def _weighted_sum(
-    static: Any,
-    params: Array,
-    directions: Array,
-    shared: Any,
-    data: Any,
-    weights: Array,
-    blocks: Array,
-) -> Any:
-    order, zero = static[1], np.zeros(len(directions))
+def _weighted_sum(static: Any, common: _Common, members: _Member) -> Any:
+    (function, order), zero = static, np.zeros(len(common.directions))
 
-    def block(i: Array) -> Any:
-        function = _moved(static, params, directions, shared, data, i)
+    def block(i: Array, member: _Member) -> Any:
+        moved, weights = _moved(function, common, member, i), member.weights[i]
 
         def total(move: Array) -> Array:
-            values = function(move).T
-            return jnp.where(weights[i] > 0, weights[i] * values, 0).sum(-1)
+            return jnp.where(weights > 0, weights * moved(move).T, 0).sum(-1)
 
         if order == 0:
             value, push = jax.linearize(total, zero)
@@ -197,24 +235,19 @@ def _weighted_sum(
         (value, slope), push = jax.linearize(jax.value_and_grad(total), zero)
         return value, slope, jax.vmap(push)(np.eye(len(zero)))[1]
 
-    return sum_blocks(block, blocks)
+    return sum_blocks(lambda i: over_members(partial(block, i), members), common.blocks)
 
 
 @Kernel
-def _each_block(
-    static: Any,
-    params: Array,
-    directions: Array,
-    shared: Any,
-    data: Any,
-    weights: Array,
-    blocks: Array,
-) -> Array:
-    def block(i: Array) -> Array:
-        function = _moved(static, params, directions, shared, data, i)
-        zero = np.zeros(len(directions))
-        return jax.jacfwd(function)(zero) if static[1] else function(zero)
+def _each_block(static: Any, common: _Common, members: _Member) -> Array:
+    (function, gradients), zero = static, np.zeros(len(common.directions))
 
-    block = jax.jit(block)
-    found = jnp.zeros((len(weights), *block.eval_shape(blocks).shape))
-    return jax.lax.fori_loop(np.int32(0), blocks, lambda i, found: found.at[i].set(block(i)), found)
+    @jax.jit
+    def block(i: Array) -> Array:
+        moved = _moved(function, common, take(members, 0), i)
+        return jax.jacfwd(moved)(zero) if gradients else moved(zero)
+
+    empty = jnp.zeros((members.weights.shape[1], *block.eval_shape(common.blocks).shape))
+    return jax.lax.fori_loop(
+        np.int32(0), common.blocks, lambda i, out: out.at[i].set(block(i)), empty
+    )

@@ -10,6 +10,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxord import progress
@@ -142,6 +143,11 @@ def done(state: State) -> Any:
     return state.status != _RUNNING
 
 
+def has_settled(state: State) -> Any:
+    """Whether each member has reached a peak, or a limit that it cannot tell from one."""
+    return (state.status == _CONVERGED) | (state.status == _FLAT)
+
+
 def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None) -> State:
     """Maximise each member's objective from its row of `start`. Only those not done are computed.
 
@@ -164,13 +170,17 @@ def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None
 
 def maximise_traced(evaluate: Callable[[Any], Evaluation], start: Any, rules: Rules) -> State:
     """`maximise` as one JAX computation, from a single choice of `start`."""
-    state = init(start, evaluate(start))
-    state = select(done(state), state, plan(state, rules))
-    return jax.lax.while_loop(
+    # The first step has no length. So the objective is compiled once, inside the loop.
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(evaluate, start))
+    state = init(start, blank)
+    state = state._replace(value=state.value - np.inf, iterations=state.iterations - 1)
+    state = jax.lax.while_loop(
         lambda state: ~done(state).all(),
         lambda state: select(done(state), state, step(evaluate, state, rules)),
         state,
     )
+    status = jnp.where(state.iterations < 0, _UNDEFINED, state.status)
+    return state._replace(status=status, iterations=jnp.maximum(state.iterations, 0))
 
 
 def _first_defined(objective: Objective, starts: np.ndarray) -> State:

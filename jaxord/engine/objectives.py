@@ -8,7 +8,7 @@ from jaxord.engine.information import Dense, Evaluation
 from jaxord.engine.newton import Objective
 
 
-def constrained(objective: Objective, basis: Any, fixed: np.ndarray) -> Objective:
+def constrained(objective: Objective, basis: Any, fixed: Any) -> Objective:
     """`objective` as a function of `free`, where its parameters are `basis @ free + fixed`."""
 
     def evaluate(free: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
@@ -18,7 +18,7 @@ def constrained(objective: Objective, basis: Any, fixed: np.ndarray) -> Objectiv
     return evaluate
 
 
-def penalised(objective: Objective, strength: np.ndarray, centre: np.ndarray) -> Objective:
+def penalised(objective: Objective, strength: Any, centre: Any) -> Objective:
     """`objective` less ½ Σ strength × (params − centre)²."""
 
     def evaluate(params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
@@ -33,7 +33,7 @@ def penalised(objective: Objective, strength: np.ndarray, centre: np.ndarray) ->
     return evaluate
 
 
-def added(objective: Objective, other: Objective, weight: float) -> Objective:
+def added(objective: Objective, other: Objective, weight: Any) -> Objective:
     """`objective` plus `weight` × `other`."""
 
     def evaluate(params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxord.engine.arrays import power_of_two_above
 from jaxord.engine.compilation import own_settings
 from jaxord.errors import DataError
 
@@ -73,7 +74,7 @@ def _exchange(payload: bytes, sizes: np.ndarray) -> list[bytes]:
     if (sizes < 0).any():
         sizes = np.maximum(-sizes, 0)
     edges = np.r_[0, np.cumsum(sizes)]
-    buffer = np.zeros(8 << int(edges[-1] // 8).bit_length(), np.uint8)
+    buffer = np.zeros(8 * power_of_two_above(edges[-1] // 8 + 1), np.uint8)
     buffer[edges[rank()] : edges[rank() + 1]] = np.frombuffer(payload, np.uint8)
     joined = _psum(buffer.view(np.int64)).view(np.uint8)
     return [joined[edges[k] : edges[k + 1]].tobytes() for k in range(count())]

@@ -10,12 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.engine.arrays import power_of_two_below, take
 from jaxord.engine.assembly import assemble
 from jaxord.engine.blocks import Chunk, Matrix, sum_blocks
 from jaxord.engine.compilation import Kernel
-from jaxord.engine.derivatives import argument_owners, block_sums, row_derivatives, spread
+from jaxord.engine.derivatives import (
+    block_sums,
+    row_scores,
+)
 from jaxord.engine.information import Evaluation
-from jaxord.engine.slots import Inputs, RowModel, over_rows
+from jaxord.engine.slots import RowModel
+from jaxord.engine.traced_rows import TracedRows
 
 BlockFunction = Callable[..., Any]
 """`function(model, params, inputs, y, weights, *settings)` on one block, as `block_sums` is."""
@@ -39,25 +44,28 @@ class RowLikelihood:
     batch: int = 1
 
     def __call__(self, params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
-        place: Any = slice(None)
-        groups, padded = members, params
-        if (
-            self.batch > 1
-        ):  # members that were not asked for are computed with their group, and dropped
-            groups, position = np.unique(members // self.batch, return_inverse=True)
-            place = position * self.batch + members % self.batch
-            padded = np.repeat(params[:1], len(groups) * self.batch, axis=0)
-            padded[place] = params
-        jobs = list(zip(groups.tolist(), padded.reshape(len(groups), self.batch, -1), strict=True))
-        sums = self._sum(block_sums, (order,), jobs)
-        return assemble(self.model, jax.tree.map(lambda total: total[place], sums))
+        return assemble(self.model, self.sum_members(block_sums, params, members, order))
 
-    def sum(self, function: BlockFunction, params: Any, *settings: Hashable) -> Any:
-        """Σ `function` over all blocks. Its results must each have at least one axis."""
-        return self.sum_each(function, [params], *settings)
+    def sum_members(
+        self, function: BlockFunction, params: Any, members: np.ndarray, *settings: Hashable
+    ) -> Any:
+        """Σ `function` over the blocks for these members, each with its own data and `params`."""
+        if self.batch == 1:
+            jobs = [(one, take(params, slice(k, k + 1))) for k, one in enumerate(members.tolist())]
+            return self._sum(function, settings, jobs)
+        # Members that were not asked for are computed with their group, and dropped.
+        groups, position = np.unique(members // self.batch, return_inverse=True)
+        place = position * self.batch + members % self.batch
+        source = np.zeros(len(groups) * self.batch, int)
+        source[place] = np.arange(len(members))
+        rows = source.reshape(len(groups), self.batch)
+        jobs = [
+            (group, take(params, own)) for group, own in zip(groups.tolist(), rows, strict=True)
+        ]
+        return take(self._sum(function, settings, jobs), place)
 
     def sum_each(self, function: BlockFunction, params: list[Any], *settings: Hashable) -> Any:
-        """`sum` for each item of `params` in one pass, joined along the first axis."""
+        """Σ `function` for each item of `params` in one pass, joined along the first axis."""
         return self._sum(function, settings, [(0, one) for one in params])
 
     def each(
@@ -65,7 +73,7 @@ class RowLikelihood:
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """`function`'s `size` numbers for each row, as rows × size, a stretch at a time."""
         capacity, _, block_rows = self.matrix.shape
-        span = min(capacity, 1 << max(PIECE_VALUES // (size * block_rows), 1).bit_length() - 1)
+        span = min(capacity, power_of_two_below(PIECE_VALUES // (size * block_rows)))
         static = (function, self.model, settings, span)
 
         def task(chunk: Chunk, x: Array, first: int) -> tuple[slice, np.ndarray] | None:
@@ -95,19 +103,20 @@ class RowLikelihood:
         params = np.atleast_2d(params)
         return self.each(row_scores, params, params.size)
 
-    def varied(self, weights: np.ndarray | None = None, y: np.ndarray | None = None) -> Self:
+    def traced(self) -> Callable[[Array], Array]:
+        x = self.matrix.take(np.arange(self.matrix.rows)).T
+        arrays = map(jnp.asarray, (x, self.y[0], self.weights[0]))
+        return TracedRows(self.model, self.columns, *arrays).terms
+
+    def varied(
+        self, weights: np.ndarray | None = None, y: np.ndarray | None = None, batch: int = 0
+    ) -> Self:
         weights = self.weights if weights is None else weights
         y = self.y if y is None else y
         _, width, block_rows = self.matrix.shape
-        batch = self.matrix.placement.batch_size(max(len(weights), len(y)), block_rows, width)
+        members, values = max(len(weights), len(y)), block_rows * max(width, 64)
+        batch = batch or self.matrix.placement.batch_size(members, values)
         return replace(self, weights=weights, y=y, batch=batch)
-
-    def member(self, index: int) -> Self:
-        """One member of the batch, alone."""
-        if len(self.y) == len(self.weights) == 1:
-            return self
-        y, weights = (a[index : index + 1] if len(a) > 1 else a for a in (self.y, self.weights))
-        return replace(self, y=y, weights=weights, batch=1)
 
     def _sum(self, function: BlockFunction, settings: Hashable, jobs: list[tuple[int, Any]]) -> Any:
         def task(chunk: Chunk, x: Array, job: tuple[int, Any]) -> Any:
@@ -153,25 +162,3 @@ def _each_row(static: Any, *arrays: Any) -> Array:
         lambda i, found: found.at[i - first].set(function(i).T),
         found,
     )
-
-
-def row_scores(model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array) -> Array:
-    _, first, _ = row_derivatives(model, params, inputs, y, jnp.ones(y.shape), 1)
-    parts = []
-    for slot, owned, x in zip(model.slots, argument_owners(model), inputs, strict=True):
-        by_equation = spread(slot, [first[i] for i in owned], y)
-        scores = by_equation if x is None else by_equation[:, :, None] * x
-        parts.append(scores.reshape(len(params), -1, y.shape[-1]))
-    return jnp.concatenate(parts, axis=1).reshape(-1, y.shape[-1])
-
-
-def every_level(
-    model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array, levels: int
-) -> Array:
-    """One member's value of the model's function, usually log P, at each level: levels × rows."""
-
-    def at(level: Any) -> Array:
-        everyone = jnp.full((1, y.shape[-1]), level)
-        return over_rows(model.row)(everyone, model.arguments(params, inputs, everyone))[0]
-
-    return jax.vmap(at)(np.arange(levels, dtype=np.int32))

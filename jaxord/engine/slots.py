@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxord.engine.arrays import power_of_two_above
 from jaxord.models.links import FAR
 
 Form = Literal["scalar", "vector", "interval"]
@@ -58,6 +59,12 @@ class RowModel:
         """Where each slot's coefficients begin in the flat vector, and where the last ends."""
         return list(accumulate((slot.size * slot.width for slot in self.slots), initial=0))
 
+    @property
+    def may_cross(self) -> bool:
+        """Whether cumulative curves can cross, which leaves some rows without probabilities."""
+        first = self.slots[0]
+        return first.form == "interval" and first.width > 1 and first.size > 1
+
     def row(self, y: Array, values: Sequence[Array]) -> Array:
         """One row's log-probability, from its arguments: one per slot, or two for an interval."""
         remaining = iter(values)
@@ -69,7 +76,7 @@ class RowModel:
         }
         return self.log_prob(y, **named)
 
-    def inputs(self, x: Array, columns: Sequence[Array | None]) -> Inputs:
+    def inputs(self, x: Array, columns: Sequence[Any]) -> Inputs:
         """Each slot's columns of the block `x`. A slot with no index reads them all."""
         return tuple(
             None if slot.width == 1 else x if index is None else x.at[index].get(mode="clip")
@@ -97,7 +104,7 @@ class RowModel:
 
 def bucket(size: int, smallest: int = 8) -> int:
     """`size` rounded up to one of a few values, so that nearby shapes share one compilation."""
-    step = max(smallest, 1 << max((size - 1).bit_length() - 3, 0))
+    step = max(smallest, power_of_two_above(size) // 8)
     return max(1, -(-size // step)) * step
 
 
@@ -115,6 +122,6 @@ def _select(values: Array, index: Array, outside: float) -> Array:
 
 
 def _look_up(thresholds: Array, y: Array) -> list[Array]:
-    edge = np.full((thresholds.shape[0], 1), FAR)
+    edge = np.full((thresholds.shape[0], 1), FAR, thresholds.dtype)
     padded = jnp.concatenate([-edge, thresholds, edge], axis=1)
     return [jnp.take_along_axis(padded, y + side, axis=1, mode="clip") for side in (0, 1)]

@@ -12,6 +12,7 @@ from jaxord.data.coding import Coding
 from jaxord.data.factors import Values
 from jaxord.data.sample import Sample
 from jaxord.data.values import places_within
+from jaxord.engine.arrays import power_of_two_above, power_of_two_below
 from jaxord.engine.devices import Placement
 from jaxord.engine.groups import GroupChunk, GroupLikelihood, group_chunks, size_classes
 from jaxord.engine.newton import Rules, maximise
@@ -103,8 +104,8 @@ def pack(model: Model, rows: LongRows, unit: np.ndarray, placement: Placement) -
 
 
 def _units_per_block(values_per_unit: int, units: int, placement: Placement) -> int:
-    fitting = max(_BLOCK_VALUES * (1 if placement.on_cpu else 256) // values_per_unit, 1)
-    return 1 << min(fitting.bit_length() - 1, max((units - 1).bit_length(), 7))
+    values = _BLOCK_VALUES * (1 if placement.on_cpu else 256)
+    return min(power_of_two_below(values // values_per_unit), power_of_two_above(max(units, 128)))
 
 
 def _empty_blocks(width: int, shape: tuple[int, int, int], shifts: np.ndarray) -> Block:
@@ -144,6 +145,7 @@ def on_cases(
         active[active > 0],
         weights[None],
         placement,
+        max(spec.draws, 1),
     )
 
 

@@ -13,6 +13,7 @@ from jax import Array
 from jaxord.data.cases import constant_within
 from jaxord.data.sample import Sample, describe_sampling
 from jaxord.data.values import places_within
+from jaxord.engine.arrays import power_of_two_above
 from jaxord.engine.groups import GroupLikelihood, group_chunks, size_classes
 from jaxord.engine.newton import Status, maximise
 from jaxord.engine.slots import RowModel
@@ -49,6 +50,8 @@ class Block(NamedTuple):
     group: Any
     units: Any
     """The group in each place, or −1."""
+    rows: Any
+    """Each row's position in the sample."""
 
 
 class Shape(NamedTuple):
@@ -149,7 +152,13 @@ def with_groups(pooled: Problem, latent: RandomIntercept) -> ClusteredProblem:
     chunks = [one for data in blocks for one in group_chunks(data, data.units, pooled.placement)]
     weights = np.ones((1, len(ids)))
     likelihood = GroupLikelihood(
-        function, model.layout.columns, chunks, model.layout.active(), weights, pooled.placement
+        function,
+        model.layout.columns,
+        chunks,
+        model.layout.active(),
+        weights,
+        pooled.placement,
+        latent.points,
     )
     sampling = describe_sampling(sample.request, sample.carried.iloc[first], None, None, len(ids))
     return ClusteredProblem(
@@ -184,13 +193,13 @@ def _pack(pooled: Problem, group: np.ndarray, members: np.ndarray) -> Block:
     group = np.searchsorted(members, group[rows])
     sizes = np.bincount(group)
     shortest = 2 * _SMALL_GROUP if pooled.placement.on_cpu else min(len(rows), 1 << 16)
-    length = 1 << (max(min(2 * int(sizes.max()), len(rows)), shortest) - 1).bit_length()
+    length = power_of_two_above(max(min(2 * sizes.max(), len(rows)), shortest))
     ends, edges = np.cumsum(sizes), [0]
     begins = ends - sizes
     while edges[-1] < len(sizes):
         edges.append(int(np.searchsorted(ends, begins[edges[-1]] + length, "right")))
     counts, first = np.diff(edges), np.array(edges[:-1])
-    places = 1 << int(counts.max() - 1).bit_length()
+    places = power_of_two_above(counts.max())
     block = np.repeat(np.arange(len(counts)), counts)[group]
     within = begins[group] - begins[first][block] + places_within(group)
     units = members[np.minimum(first[:, None] + np.arange(places), len(members) - 1)]
@@ -200,8 +209,9 @@ def _pack(pooled: Problem, group: np.ndarray, members: np.ndarray) -> Block:
         np.zeros((len(counts), length)),
         np.full((len(counts), length), places - 1, np.int32),
         np.where(np.arange(places) < counts[:, None], units, -1),
+        np.zeros((len(counts), length), np.int32),
     )
     data.x[block, :, within] = matrix.take(rows)
     data.y[block, within], data.weights[block, within] = sample.y[rows], sample.weights[rows]
-    data.group[block, within] = group - first[block]
+    data.group[block, within], data.rows[block, within] = group - first[block], rows
     return data

@@ -2,23 +2,20 @@
 
 Where curves cross, a level has a negative probability, the others sum to more than one, and the
 "likelihood" can beat the saturated model's. The maximum among fits that do not cross is found by
-a barrier that vanishes (Boyd and Vandenberghe, Convex Optimization, section 11.3).
+a barrier that vanishes.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxord.engine import barrier
 from jaxord.engine.arrays import put, take
 from jaxord.engine.information import Dense, Evaluation
-from jaxord.engine.newton import Objective, Rules, State, Status, maximise
+from jaxord.engine.newton import Objective, Rules, State, Status, has_settled, maximise
 from jaxord.engine.objectives import added, among, constrained, holding
 from jaxord.estimation.problem import Problem
-from jaxord.models.base.family import Bound
 
 TOUCHING = (
     "Unconstrained, the cumulative curves would cross, and give some rows a negative probability. "
@@ -28,30 +25,16 @@ CROSSED = (
     "The cumulative curves cross for some of the rows, whose predictions are therefore NaN. This "
     "is no probability model, so no test or criterion uses its log-likelihood."
 )
-_FREE_STEPS = 40
-"""A fit that has not settled by then is most likely running away through crossed curves."""
-_STRENGTHS = 0.02 / 20.0 ** np.arange(10)
 AT_REST = 1e-3
-_SETTLED = 1e-5
-"""Once a stage gains less log-likelihood than this, a twentieth as much is left."""
 
 
-def _log_gaps(thresholds: str, y: Array, **slots: Any) -> Array:
-    """Falls to −∞ as two curves meet, but stays below zero, so separation is left as it is."""
-    return jnp.log(-jnp.expm1(-jnp.diff(slots[thresholds]))).sum()
-
-
-def barrier(problem: Problem) -> Objective:
+def _wall(problem: Problem) -> Objective:
     """A function of the free parameters that is finite only if no fitted row's curves cross."""
     layout = problem.model.layout
     rows = problem.model.on(problem.matrices.whole, None, problem.sample.weights)
-    thresholds, *others = rows.model.slots
-    model = replace(
-        rows.model,
-        log_prob=Bound(_log_gaps, thresholds.name),
-        slots=(replace(thresholds, form="vector"), *others),
+    return constrained(
+        replace(rows, model=barrier.log_gaps(rows.model)), layout.basis, layout.fixed
     )
-    return constrained(replace(rows, model=model), layout.basis, layout.fixed)
 
 
 def crosses(problem: Problem, free: np.ndarray) -> np.ndarray:
@@ -59,7 +42,7 @@ def crosses(problem: Problem, free: np.ndarray) -> np.ndarray:
     if not problem.model.may_cross:
         return np.zeros(len(free), bool)
     with np.errstate(all="ignore"):
-        return ~np.isfinite(barrier(problem)(free, np.arange(len(free)), 1).value)
+        return ~np.isfinite(_wall(problem)(free, np.arange(len(free)), 1).value)
 
 
 def solve(
@@ -81,7 +64,7 @@ def solve(
     objective = objective or problem.objective()
     if not problem.model.needs_barrier:
         return maximise(hold(objective), starts, rules)
-    solution = maximise(hold(objective), starts, replace(rules, iterations=_FREE_STEPS))
+    solution = maximise(hold(objective), starts, replace(rules, iterations=barrier.FREE_STEPS))
     unsettled = np.isin(solution.status, (Status.STALLED, Status.EXHAUSTED))
     started = solution.status != Status.UNDEFINED
     again = np.flatnonzero(unsettled | (started & crosses(problem, solution.params)))
@@ -99,14 +82,13 @@ def _follow_barrier(
     solution: State,
 ) -> None:
     """Solve `members` under an ever weaker barrier, and put their results in `solution`."""
-    wall, weights = barrier(problem), problem.sample.weights
+    wall, weights = _wall(problem), problem.sample.weights
     lightest = weights[weights > 0].min()
-    for stage, strength in enumerate(_STRENGTHS):
-        # A last step that promises less than the barrier's own weight cannot cross it.
-        rules = Rules(gain=min(1e-7, strength * lightest / 100))
+    for stage, strength in enumerate(barrier.STRENGTHS):
+        rules = barrier.rules(strength, lightest)
         step = maximise(among(hold(added(objective, wall, strength)), members), starts, rules)
         solution.iterations[members] += step.iterations
-        usable = np.isin(step.status, (Status.CONVERGED, Status.FLAT))
+        usable = has_settled(step)
         if stage == 0:
             solution.status[members] = step.status
         members, params = members[usable], step.params[usable]
@@ -117,7 +99,7 @@ def _follow_barrier(
         # touch. Scaled once more, it is the finite part that the empty level's scores would add.
         missing = strength**2 * wall(params, members, 2).information.matrix
         evaluation = Evaluation(value, gradient, Dense(information.matrix + missing))
-        going = (value - solution.value[members] > _SETTLED) | (stage == 0)
+        going = (value - solution.value[members] > barrier.SETTLED) | (stage == 0)
         # The path is nearly linear in the barrier's strength.
         ahead = params + (params - solution.params[members]) / 20 * (stage > 0)
         reached = take(solution, members).at(params, evaluation)

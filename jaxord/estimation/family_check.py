@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxord.engine.rows import every_level
+from jaxord.engine.derivatives import every_level
 from jaxord.errors import DataError
 from jaxord.estimation.problem import Problem
 from jaxord.messages import listed

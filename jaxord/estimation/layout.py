@@ -7,12 +7,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from jaxord.data.coding import Coding
+from jaxord.engine.arrays import power_of_two_above
 from jaxord.engine.assembly import is_bordered
 from jaxord.engine.slots import INDEXED_BEYOND, RowModel, Slot, bucket
 from jaxord.errors import DataError
@@ -23,17 +24,32 @@ from jaxord.models.links import FAR
 _MOST_DENSE = 400
 
 
+class Maps(NamedTuple):
+    """See `Layout`. `shift` is what centring adds to the intercepts."""
+
+    expand: Any
+    basis: Any
+    report: Any
+    shift: Any
+
+
 class Layout:
     """`full = expand @ reported + fixed = basis @ free + fixed`, and `reported = report @ free`.
 
     With `as_centred`, the model is the one in which every column is measured from its centre. That
     is another model only where no intercept can absorb the shift, and it serves to find starts.
+    A `traced` one has no padding and no sparse matrices.
     """
 
     def __init__(
-        self, family: Family, coding: Coding, levels: Sequence[Any], as_centred: bool = False
+        self,
+        family: Family,
+        coding: Coding,
+        levels: Sequence[Any],
+        as_centred: bool = False,
+        traced: bool = False,
     ) -> None:
-        self.family, self.coding = family, coding
+        self.family, self.coding, self._traced = family, coding, traced
         # The engine wants thresholds first.
         declared = sorted(
             family.parameters.items(), key=lambda item: not isinstance(item[1], Thresholds)
@@ -51,13 +67,32 @@ class Layout:
             [run.slot for run in self._runs], [run.free for run in self._runs]
         )
         self.size = len(self.free_slots)
-        self._sparse = is_bordered(self.rows) or self.rows.bounds[-1] > _MOST_DENSE
+        self._sparse = not traced and (is_bordered(self.rows) or self.rows.bounds[-1] > _MOST_DENSE)
         self.fixed = self._fixed(len(levels))
-        placement, self._shift = self._placement(as_centred)
-        scaling, self._unscaling = self._scaling()
-        self.expand = placement + placement @ self._shift
-        self.basis = placement @ scaling
-        self.report = scaling - self._shift @ scaling
+        self._placed, self._uncentred, self._absorbed = self._placement()
+        self._spread, gathered = self._scaling()
+        self._column_of = np.array([parameter.column for parameter in self.parameters], int)
+        centres, scales = np.array([(one.centre, one.scale) for one in coding.columns]).T
+        self.expand, self.basis, self.report, self._shift = self.maps(centres, scales, as_centred)
+        self._unscaling = _times_columns(gathered, scales[self._column_of])
+
+    def maps(self, centres: Any, scales: Any, as_centred: bool = False) -> Maps:
+        """For columns with these centres and scales, which may be JAX's."""
+        centres, scales = centres[self._column_of], scales[self._column_of]
+        placement = self._placed
+        if not as_centred:
+            placement = placement + _times_columns(self._uncentred, centres)
+        shift = _times_columns(self._absorbed, centres)
+        scaling = _times_columns(self._spread.T, 1 / scales).T
+        basis, report = placement @ scaling, scaling - shift @ scaling
+        if self._sparse:
+            basis, report = basis.tocsr(), report.tocsr()
+        return Maps(placement + placement @ shift, basis, report, shift)
+
+    @property
+    def free_thresholds(self) -> int:
+        """How many free parameters the first slot's constants have. They come first."""
+        return self._runs[0].free
 
     @cached_property
     def labels(self) -> list[str]:
@@ -112,9 +147,9 @@ class Layout:
         return start
 
     def _slot(self, name: str, declared: Parameters, levels: int) -> tuple[Slot, np.ndarray | None]:
-        reads, whole = self.reads(name), bucket(len(self.coding.columns))
+        reads, whole = self.reads(name), self._width(len(self.coding.columns))
         has_formula = isinstance(declared, Linear) and declared.formula is not None
-        width = bucket(len(reads)) if has_formula or len(reads) > 1 else 1
+        width = self._width(len(reads)) if has_formula or len(reads) > 1 else 1
         columns = (
             None if width in (1, whole) else np.array(reads + [0] * (width - len(reads)), np.int32)
         )
@@ -126,8 +161,11 @@ class Layout:
             return Slot(name, "vector", levels - 1, width), columns
         padded = width == 1 and levels - 1 > INDEXED_BEYOND
         return Slot(
-            name, "interval", 1 << (levels - 2).bit_length() if padded else levels - 1, width
+            name, "interval", power_of_two_above(levels - 1) if padded else levels - 1, width
         ), columns
+
+    def _width(self, columns: int) -> int:
+        return columns if self._traced else bucket(columns)
 
     def _fixed(self, levels: int) -> np.ndarray:
         fixed = np.zeros(self.rows.bounds[-1])
@@ -140,30 +178,36 @@ class Layout:
     def _own(self, run: Run) -> np.ndarray:
         return np.asarray(self._first[run.slot, run.column] + np.arange(len(run.parameters)))
 
-    def _placement(self, as_centred: bool) -> tuple[Any, Any]:
-        """Where each reported parameter goes, and what centring adds to the intercepts."""
-        placed, shifted = [], []
+    def _placement(self) -> tuple[Any, Any, Any]:
+        """Where each reported parameter goes, and where it goes again times its column's centre.
+
+        That is to an intercept that absorbs it if there is one, and otherwise to a full constant.
+        """
+        placed, uncentred, absorbed = [], [], []
         constants = {run.slot: self._own(run) for run in self._runs if run.column == 0}
         for run in self._runs:
-            own, centre = self._own(run), self.coding.columns[run.column].centre
+            own = self._own(run)
             placed.append((self.position(run.slot, run.column)[: len(own)], own, run.sign))
             absorbing = getattr(self.family.parameters[run.slot], "subtracted_from", None)
-            if centre and run.slot in constants:
-                shifted.append((constants[run.slot], own, run.sign * centre))
-            elif centre and absorbing:
-                shifted.append((constants[absorbing], own, -centre))
-            elif centre and not as_centred:
-                placed.append((self.position(run.slot, 0), own, centre))
-        count = len(self.parameters)
-        return self._matrix(placed, self.rows.bounds[-1], count), self._matrix(
-            shifted, count, count
+            if run.column and run.slot in constants:
+                absorbed.append((constants[run.slot], own, run.sign))
+            elif run.column and absorbing:
+                absorbed.append((constants[absorbing], own, -1.0))
+            elif run.column:
+                uncentred.append((self.position(run.slot, 0), own, 1.0))
+        full, count = self.rows.bounds[-1], len(self.parameters)
+        return (
+            self._matrix(placed, full, count),
+            self._matrix(uncentred, full, count),
+            self._matrix(absorbed, count, count),
         )
 
     def _scaling(self) -> tuple[Any, Any]:
+        """From free parameters to reported ones and back, were every column's scale 1."""
         forward, backward, start = [], [], 0
         for run in self._runs:
             own = self._own(run)
-            scale = np.asarray(run.scales or self.coding.columns[run.column].scale)
+            scale = np.asarray(run.scales or 1.0)
             free, start = start + np.arange(run.free), start + run.free
             if run.structure is None:
                 forward.append((own, free, 1 / scale))
@@ -186,6 +230,10 @@ class Layout:
         ]
         i, j, value = map(np.concatenate, zip(*flat, strict=True))
         return sparse.csr_array((value, (i, j)), (rows, columns))
+
+
+def _times_columns(matrix: Any, factors: Any) -> Any:
+    return matrix @ sparse.diags_array(factors) if sparse.issparse(matrix) else matrix * factors
 
 
 def _mapped(linear: Any, vectors: np.ndarray) -> np.ndarray:

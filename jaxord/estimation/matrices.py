@@ -11,6 +11,7 @@ from jaxord.data.coding import Coding
 from jaxord.data.factors import Values
 from jaxord.data.sample import Sample
 from jaxord.data.source import BATCH_ROWS
+from jaxord.engine.arrays import power_of_two_below
 from jaxord.engine.blocks import Chunk, Matrix, cut_into_chunks, write_rows
 from jaxord.engine.devices import Placement
 from jaxord.engine.memory import host_memory, memory_in_use
@@ -35,7 +36,7 @@ def chunk_shape(
     width = bucket(len(coding.columns))
     blocks, block_rows = placement.chunk_shape(rows, width)
     # Each block returns a sum for every level, so it needs as many rows to keep the cost linear.
-    longer = max(block_rows, 1 << max(levels - 1, 1).bit_length() - 1)
+    longer = max(block_rows, power_of_two_below(levels - 1))
     return max(1, blocks * block_rows // longer), width, longer
 
 

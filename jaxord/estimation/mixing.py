@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxord.engine.arrays import power_of_two_above
 from jaxord.engine.groups import GroupChunk
 from jaxord.engine.quasi_newton import approach
 from jaxord.errors import DataError
@@ -35,9 +36,7 @@ def common_arrays(spec: Choice) -> Common:
     if count:
         from scipy.stats import qmc
 
-        sobol = qmc.Sobol(count, bits=32, rng=spec.seed).random_base2(
-            (batches * each - 1).bit_length()
-        )
+        sobol = qmc.Sobol(count, bits=32, rng=spec.seed).random(power_of_two_above(batches * each))
         points[:] = (sobol[: batches * each] * 2.0**32).reshape(batches, each, count).swapaxes(1, 2)
     log_weights = np.where(
         np.arange(batches * each) < spec.draws, -np.log(spec.draws or 1), -np.inf

@@ -70,9 +70,7 @@ class Model:
 
     @property
     def may_cross(self) -> bool:
-        """Whether cumulative curves can cross, which leaves some rows without probabilities."""
-        first = self.layout.rows.slots[0]
-        return first.form == "interval" and first.width > 1 and first.size > 1
+        return self.layout.rows.may_cross
 
     @property
     def needs_barrier(self) -> bool:

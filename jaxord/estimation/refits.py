@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxord.engine.newton import Rules, Status
+from jaxord.engine.newton import Rules, Status, has_settled
 from jaxord.estimation import crossing
 from jaxord.estimation.estimate import Estimate, Optimum
 from jaxord.estimation.fitting import estimate as solve
@@ -87,7 +87,7 @@ def _hold_wave(
         again = crossing.solve(problem, cold[None, lost], _VALUE_ONLY, held=directions[lost])
         solution.params[lost], solution.value[lost] = again.params, again.value
         solution.status[lost] = again.status
-    solved = np.isin(solution.status, (Status.CONVERGED, Status.FLAT))
+    solved = has_settled(solution)
     return Held(
         np.where(solved, solution.value, np.nan), np.where(solved[:, None], solution.params, np.nan)
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxord import progress
 from jaxord.engine.arrays import take
-from jaxord.engine.newton import State, Status
+from jaxord.engine.newton import State, Status, has_settled
 from jaxord.estimation import crossing
 from jaxord.estimation.estimate import Optimum, refuse_many_levels
 from jaxord.estimation.lost_levels import Ties, levels_present, needs_ties
@@ -89,7 +89,7 @@ def limits_of(optimum: Optimum, wave: Wave) -> tuple[np.ndarray, np.ndarray]:
     if needs_ties(problem):
         at, lost = layout.where(kind="threshold"), Ties(wave.present).ends
         ends[:, at] = np.where(lost == 0, ends[:, at], lost)
-    params[~np.isin(solution.status, (Status.CONVERGED, Status.FLAT))] = np.nan
+    params[~has_settled(solution)] = np.nan
     return params, ends
 
 

@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxord.data.coding import Coding
 from jaxord.engine.newton import Rules, Status, maximise
 from jaxord.engine.objectives import penalised
 from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.problem import Problem
+from jaxord.models.base.spec import Spec
 
 ROUGH = Rules(tolerance=3e-2, gain=np.inf, iterations=40)
+PULL = 0.25
 
 
 def find_start(problem: Problem) -> np.ndarray:
@@ -19,10 +22,14 @@ def find_start(problem: Problem) -> np.ndarray:
     if not model.estimator.has_objective:
         plain = replace(model, estimator=MAXIMUM_LIKELIHOOD)
         return _rough(replace(problem, model=plain), cold[None], whole=True)
-    # Centring a scale would rescale an offset, whose coefficient is fixed.
-    if model.spec.shifted_slot and not (model.spec.scale and model.coding.offset is not None):
-        return _from_centred(problem, model.spec.shifted_slot)
+    if slot := centred_slot(model.spec, model.coding):
+        return _from_centred(problem, slot)
     return _rough(problem, cold[None])
+
+
+def centred_slot(spec: Spec, coding: Coding) -> str | None:
+    """Centring a scale would rescale an offset, whose coefficient is fixed."""
+    return None if spec.scale and coding.offset is not None else spec.shifted_slot
 
 
 def _rough(
@@ -35,7 +42,7 @@ def _rough(
     thin, cold = problem.thinned(), problem.cold_start()
     if thin is None and not whole:
         return np.asarray(starts[0])
-    pull = np.full(len(cold), 0.25)
+    pull = np.full(len(cold), PULL)
     found = maximise(penalised(problem.objective(thin, layout), pull, cold), starts, ROUGH)
     value = np.where(found.status == Status.UNDEFINED, -np.inf, found.value)
     best = found.params[np.argmax(value)]

@@ -1,4 +1,7 @@
-"""Brant's test of proportional odds: do the binary fits at the cutpoints share their slopes?"""
+"""Brant's test of proportional odds: do the binary fits at the cutpoints share their slopes?
+
+See Brant (1990, Biometrics 46).
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -10,7 +13,7 @@ from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.model import Model
 from jaxord.inference.cutpoints import Cutpoints, fit_cutpoints, require_cumulative
 from jaxord.inference.departures import Departures
-from jaxord.inference.unconstrained import Unconstrained, parallel_terms
+from jaxord.inference.unconstrained import Unconstrained, equal_slopes, parallel_terms
 from jaxord.models.cumulative import Ordinal
 
 
@@ -27,7 +30,7 @@ def brant(fit: Fitted) -> pd.DataFrame:
         in any of its groups: a factor's levels, or a number's fifths.
     """
     found = fit.estimate
-    require_cumulative(found, "brant")
+    require_brant_test(found, "brant")
     terms = parallel_terms(found, "brant")
     return Departures(found, unconstrained(found, fit_cutpoints(found, "brant")), terms).table()
 
@@ -38,23 +41,38 @@ def has_brant_test(model: Model) -> bool:
     return is_plain and model.spec.is_cumulative and not model.spec.scale
 
 
-def generalized(found: Estimate) -> Model:
+def require_brant_test(fit: Estimate, purpose: str) -> None:
+    """Brant's covariance is that of maximum-likelihood fits to independent rows."""
+    require_cumulative(fit, purpose)
+    if not fit.model.estimator.maximises_likelihood:
+        fit.require_plain_likelihood(purpose)
+    fit.require_rows_as_units(purpose)
+
+
+def generalized(model: Model) -> Model:
     """With a free threshold and free slopes at every cutpoint, as the binary fits have."""
-    spec = found.model.spec
-    return replace(found.model, spec=Ordinal(spec.levels, spec.link)).all_free()
+    return replace(model, spec=Ordinal(model.spec.levels, model.spec.link)).all_free()
 
 
-def in_generalized_order(model: Model, fits: Cutpoints) -> tuple[np.ndarray, np.ndarray]:
+def in_generalized_order(model: Model, binary: Model) -> tuple[np.ndarray, np.ndarray]:
     """Each parameter of the generalized model's place among the binary fits', and its sign."""
-    columns = [parameter.column for parameter in fits.problem.model.layout.parameters]
+    columns = [parameter.column for parameter in binary.layout.parameters]
     place = [p.equation * len(columns) + columns.index(p.column) for p in model.layout.parameters]
     return np.array(place), np.array([1 if p.column else -1 for p in model.layout.parameters])
 
 
+def omnibus_constraints(model: Model, binary: Model) -> np.ndarray:
+    """The omnibus test's rows, on the `binary` fits' parameters laid end to end."""
+    freest = generalized(model)
+    terms = [term for term in model.coding.terms() if term not in model.spec.nonparallel]
+    place, sign = in_generalized_order(freest, binary)
+    return np.asarray((equal_slopes(freest, terms) * sign)[:, np.argsort(place)])
+
+
 def unconstrained(found: Estimate, fits: Cutpoints) -> Unconstrained:
     """The binary fits, read as estimates of the generalized model."""
-    model, sampling = generalized(found), fits.problem.sampling
-    place, sign = in_generalized_order(model, fits)
+    model, sampling = generalized(found.model), fits.problem.sampling
+    place, sign = in_generalized_order(model, fits.problem.model)
 
     def reordered(covariance: np.ndarray) -> np.ndarray:
         return np.asarray(covariance[np.ix_(place, place)] * np.outer(sign, sign))

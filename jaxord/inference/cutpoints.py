@@ -13,8 +13,7 @@ from scipy.linalg import block_diag
 
 from jaxord.engine.arrays import take
 from jaxord.engine.derivatives import cross_product, row_derivatives
-from jaxord.engine.newton import Status, maximise
-from jaxord.engine.rows import RowLikelihood
+from jaxord.engine.newton import Rules, Status, maximise
 from jaxord.engine.slots import Inputs, RowModel
 from jaxord.errors import ConvergenceError
 from jaxord.estimation.aliasing import without_aliased
@@ -23,7 +22,7 @@ from jaxord.estimation.estimability import estimable
 from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.fitting import estimate
 from jaxord.estimation.layout import Layout
-from jaxord.estimation.model import MOST_PARAMETERS, Model
+from jaxord.estimation.model import MOST_PARAMETERS
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.uncertainty.covariance import Known, carried, inverse
 from jaxord.inference.calibration.reference import WALD, reference
@@ -40,7 +39,8 @@ class Cutpoints:
     """Arrays have a row per cutpoint. `naive` is the model-based covariance of `free`."""
 
     problem: Problem
-    likelihood: RowLikelihood
+    likelihood: Any
+    outcomes: np.ndarray
     free: np.ndarray
     diverging: np.ndarray
     naive: np.ndarray
@@ -62,7 +62,7 @@ class Cutpoints:
         """Each fit's own, for each parameter and then each cutpoint."""
         size, parts = self.free.shape[1], []
         for outcomes, free, naive in zip(
-            self.likelihood.y, self.free, self.own_covariances, strict=True
+            self.outcomes, self.free, self.own_covariances, strict=True
         ):
             sample = self.problem.sample.recoded(outcomes.astype(np.int32), (0, 1))
             alone = Optimum(self.problem.with_model(self.problem.model, sample), free, Known(naive))
@@ -75,8 +75,8 @@ class Cutpoints:
         """The joint covariance under the fit's design, from the stacked scores."""
         problem, layout = self.problem, self.problem.model.layout
         assert problem.sampling is not None
-        scores = self.likelihood.scores(self.free @ layout.basis.T + layout.fixed)
-        meat = problem.sampling.variance(scores, problem.sample.weights, problem.total)
+        full, weights = self.free @ layout.basis.T + layout.fixed, problem.likelihood.weights[0]
+        meat = problem.sampling.variance(self.likelihood.scores(full), weights, problem.total)
         to_full, to_reported = (block_diag(*one) for one in _square_roots(layout, self.naive))
         return carried(carried(meat, to_full.T), to_reported)
 
@@ -144,9 +144,6 @@ def require_cumulative(found: Estimate, purpose: str) -> None:
     if (size := (len(found.model.levels) - 1) * len(found.model.coding.columns)) > MOST_PARAMETERS:
         reason = f"its fits would have {size:,} parameters, over the limit of {MOST_PARAMETERS:,}."
         raise found.refuse(purpose, reason)
-    if not found.model.estimator.maximises_likelihood:
-        found.require_plain_likelihood(purpose)
-    found.require_rows_as_units(purpose)
 
 
 def binary_problem(whole: Problem, columns: Sequence[int] | None = None) -> Problem:
@@ -159,7 +156,9 @@ def binary_problem(whole: Problem, columns: Sequence[int] | None = None) -> Prob
         coding = without_aliased(coding.keeping({MAIN: columns}), whole.matrices)[0]
     else:
         coding = coding.keeping({MAIN: columns})
-    return whole.with_model(Model(Binary(2, model.spec.link), coding, (0, 1), model.formula))
+    return whole.with_model(
+        replace(model, spec=Binary(2, model.spec.link), coding=coding, levels=(0, 1))
+    )
 
 
 def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None = None) -> Cutpoints:
@@ -169,16 +168,18 @@ def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None =
     problem = binary_problem(whole, columns)
     layout, count = problem.model.layout, len(model.levels) - 1
     outcomes = (whole.sample.y > np.arange(count, dtype=np.int32)[:, None]).view(np.int8)
-    likelihood = replace(
-        problem.model.on(whole.matrices.whole, None, whole.sample.weights), y=outcomes, batch=count
-    )
+    likelihood = problem.likelihood.varied(y=outcomes, batch=count)
     below = np.cumsum(whole.shares)[:-1]
     cold = np.array(
         [layout.free(layout.cold_start(np.array([share, 1 - share]))) for share in below]
     )
     usable = columns is None and not found.diverging.any()
     start = layout.free(_as_cutpoints(found, layout.labels)) if usable else cold
-    solution = maximise(problem.objective(likelihood), np.stack([start, cold]))
+    solution = maximise(
+        problem.objective(likelihood),
+        np.stack([start, cold]),
+        problem.model.estimator.rules(Rules()),
+    )
     free = solution.params
     diverging = np.zeros((count, len(layout.parameters)))
     naive = np.array([inverse(take(solution.information, [k])) for k in range(count)])
@@ -198,7 +199,7 @@ def fit_cutpoints(found: Estimate, purpose: str, columns: Sequence[int] | None =
         free[k] = one.rows(purpose).free
         diverging[k] = one.diverging
         naive[k] = layout.free(layout.free(one.covariance.matrix).T)
-    return Cutpoints(problem, likelihood, free, diverging, naive)
+    return Cutpoints(problem, likelihood, outcomes, free, diverging, naive)
 
 
 def _as_cutpoints(found: Estimate, labels: list[str]) -> np.ndarray:
@@ -206,10 +207,10 @@ def _as_cutpoints(found: Estimate, labels: list[str]) -> np.ndarray:
     table = np.zeros((len(found.model.levels) - 1, len(labels)))
     for parameter, value in zip(found.model.layout.parameters, found.params, strict=True):
         rows = slice(None) if parameter.level is None else parameter.equation
-        if parameter.column:
-            table[rows, labels.index(parameter.term)] = value
-        else:
+        if parameter.kind == "threshold":
             table[rows, 0] = -value
+        else:
+            table[rows, labels.index(parameter.term)] = value
     return table
 
 
@@ -219,7 +220,8 @@ def cutpoint_fits(
     """The binary fits of Y > k at each cutpoint, as a tidy table.
 
     Args:
-        fit: A fit from `jo.ordinal`. Its link, rows, weights and design are used.
+        fit: A fit from `jo.ordinal`. Its link, rows, weights, design, penalty and random
+            intercept are used.
         adjusted: If false, each term is fitted alone, and intercepts are left out.
         exponentiate: Give odds ratios or hazard ratios.
         conf_level: The intervals' coverage.
@@ -259,10 +261,12 @@ def _table(found: Estimate, fits: Cutpoints, conf_level: float) -> pd.DataFrame:
         for cut in cutpoint_names(found.model.levels)
     ]
     errors = errors.T.ravel()
-    correction = None if found.asymptotic or sampling is None else fits.correction()
+    correction = (
+        None if found.asymptotic or not (sampling or found.model.latent) else fits.correction()
+    )
     unknown = ~estimable(fits.problem.model).repeat(len(values))
     own = reference(errors, sampling and sampling.df, correction).without(unknown)
     numbers = wald_table(values.T.ravel(), errors, own, conf_level)
-    return pd.concat(
-        [pd.DataFrame(names, columns=["kind", "level", "variable", "term"]), numbers], axis=1
-    )
+    keys = pd.DataFrame(names, columns=["kind", "level", "variable", "term"])
+    table = pd.concat([keys, numbers], axis=1)
+    return table[table.kind != "sd"]  # each fit has a random intercept's spread of its own

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxord.engine.rows import every_level
+from jaxord.engine.derivatives import every_level
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import MOST_LEVELS
 from jaxord.inference.predict import linear_values

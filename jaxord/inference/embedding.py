@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from jaxord.data.sampling import side_by_side
+from jaxord.engine.derivatives import every_level
 from jaxord.engine.newton import Rules, maximise
-from jaxord.engine.rows import every_level
 from jaxord.estimation.crossing import crosses
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.fitting import pose_frame

@@ -171,8 +171,8 @@ def _wolfe_gould(found: Estimate, fits: Cutpoints) -> float:
     common = (
         basis @ maximise(constrained(stacked, basis, np.zeros(len(basis))), start[None]).params[0]
     )
-    model = brant.generalized(found)
-    place, sign = brant.in_generalized_order(model, fits)
+    model = brant.generalized(found.model)
+    place, sign = brant.in_generalized_order(model, fits.problem.model)
     problem = found.rows(_PURPOSE).problem.with_model(model)
     reported = fits.problem.model.layout.reported(
         np.stack([fits.free, common.reshape(count, width)])

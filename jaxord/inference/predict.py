@@ -10,7 +10,8 @@ import pandas as pd
 from jaxord.data.screening import complete_rows
 from jaxord.data.source import Source
 from jaxord.engine.blocks import Matrix
-from jaxord.engine.rows import RowLikelihood, every_level
+from jaxord.engine.derivatives import every_level
+from jaxord.engine.rows import RowLikelihood
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimability import NOT_ESTIMABLE, unsupported
 from jaxord.estimation.estimate import Estimate

@@ -18,9 +18,9 @@ from scipy import sparse
 
 from jaxord.engine.assembly import assemble
 from jaxord.engine.blocks import Matrix
-from jaxord.engine.derivatives import Sums, level_sums
+from jaxord.engine.derivatives import Sums, every_level, level_sums
 from jaxord.engine.information import Evaluation
-from jaxord.engine.rows import RowLikelihood, every_level
+from jaxord.engine.rows import RowLikelihood
 from jaxord.engine.slots import Inputs, RowModel
 from jaxord.estimation.estimability import unsupported
 from jaxord.estimation.estimate import Estimate

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxord.data.sampling import add_by_group
 from jaxord.data.values import distinct
-from jaxord.engine.rows import every_level
+from jaxord.engine.derivatives import every_level
 from jaxord.estimation.corrections.scores import telling_rows
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.matrices import matrix_of

@@ -12,6 +12,7 @@ from jaxord.errors import ConvergenceError
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.replicates import converged_params, solve_replicates
 from jaxord.estimation.uncertainty.distributions import chi2_p, critical_value
+from jaxord.inference.brant import omnibus_constraints
 from jaxord.inference.cutpoints import binary_problem, joint_covariances
 from jaxord.inference.draws import draw_outcomes
 from jaxord.inference.results import noted
@@ -95,15 +96,12 @@ def _brant_p_values(problem: Problem, y: np.ndarray) -> np.ndarray:
         range(len(outcomes)),
         lambda wave: (None, outcomes[wave.start : wave.stop]),
     )
-    params, naive = (
-        np.concatenate(part).reshape(len(y), count, *part[0].shape[1:])
-        for part in zip(
-            *((converged_params(binary, one), _covariances(one)) for _, one, _ in solved),
-            strict=True,
-        )
-    )
-    covariances = joint_covariances(binary, layout.free(np.nan_to_num(params)), naive)
-    rows = np.kron(np.diff(np.eye(count), axis=0), np.eye(layout.size)[1:])
+    solutions = [wave.solution for wave in solved]
+    params = np.concatenate([converged_params(binary, one) for one in solutions])
+    naive = np.concatenate(list(map(_covariances, solutions)))
+    free = layout.free(np.nan_to_num(params)).reshape(len(y), count, -1)
+    covariances = joint_covariances(binary, free, naive.reshape(*free.shape, -1))
+    rows = omnibus_constraints(problem.model, binary.model)
     return _wald_p_values(params.reshape(len(y), -1), covariances, rows)
 
 

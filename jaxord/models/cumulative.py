@@ -4,7 +4,7 @@ See McCullagh (1980, JRSS B 42), and for free slopes Peterson and Harrell (1990,
 Statistics 39).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -76,6 +76,9 @@ class Ordinal(WithCutpoints):
             name = f"{self.names()[bool(free)]} ({name})"
         equation = f"{self.link} P(Y ≤ k) = {inside}"
         return Family(name, Bound(log_prob, link), parameters, equation=equation, measure=measure)
+
+    def with_formulas(self, names: Collection[str]) -> Self:
+        return replace(self, scale=True) if "scale" in names and not self.scale else self
 
     def check(self, has_terms: bool, empty_levels: Sequence[Any]) -> None:
         if self.thresholds != "flexible" and empty_levels:

@@ -113,6 +113,8 @@ def _gumbel_max_between(lower: Array, upper: Array) -> Array:
 
 
 def _cauchy_between(lower: Array, upper: Array) -> Array:
+    if jnp.result_type(upper) == np.float32:  # FAR times itself would overflow
+        lower, upper = jnp.clip(lower, -1e8, 1e8), jnp.clip(upper, -1e8, 1e8)
     # The difference of two arctangents is one arctangent, which does not cancel in the tails.
     return jnp.log(jnp.arctan2(upper - lower, 1 + upper * lower) / np.pi)
 

@@ -189,7 +189,7 @@ def _margins(cell, fit, data):
     yield misses(
         "effects, ratio", table, (truth["yes"] / truth["no"])[table.level - 1], table.level
     )
-    if cell.model == "logit" and not cell.then:
+    if cell.model in ("logit", "Firth", "random intercept") and not cell.then:
         table = jo.cutpoint_fits(fit).query("kind == 'coefficient'")
         yield misses(
             "cutpoint_fits",

@@ -15,7 +15,7 @@ from jax import Array
 
 from jaxord.data.sampling import Sampling
 from jaxord.engine.blocks import Matrix, cut_into_chunks, write_rows
-from jaxord.engine.rows import every_level, row_scores
+from jaxord.engine.derivatives import every_level, row_scores
 from jaxord.engine.slots import Inputs, RowModel
 from jaxord.estimation.aliasing import cross_products
 from jaxord.estimation.problem import Problem

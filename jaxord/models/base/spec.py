@@ -3,7 +3,7 @@
 A model overrides `family`, and whichever of the other declarations do not suit it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, cast
@@ -89,6 +89,10 @@ class Spec:
         own = [field.name for field in fields(cls)[1:]]
         return cls(levels, **{name: options[name] for name in own if name in options})
 
+    def with_formulas(self, names: Collection[str]) -> Self:
+        """The model that has linear predictors for these formulas, if it can."""
+        return self
+
     def options(self) -> dict[str, Any]:
         """Plain values, from which `from_options` makes the model again."""
         return {field.name: getattr(self, field.name) for field in fields(self)[1:]}
@@ -135,6 +139,10 @@ class Spec:
 
     def cautions(self, parameters: Sequence[Parameter], values: np.ndarray) -> list[str]:
         """What a reader must be told about these estimates."""
+        return []
+
+    def positive(self, parameters: Sequence[Parameter]) -> list[int]:
+        """The positions of parameters that must be above zero, besides standard deviations."""
         return []
 
     def spread_entries(self) -> list[tuple[int, int]]:

@@ -84,6 +84,9 @@ class Choice(Spec):
         count = len(self.random)
         return [(i, j) for i in range(count) for j in range(0 if self.correlated else i, i + 1)]
 
+    def positive(self, parameters: Sequence[Parameter]) -> list[int]:
+        return [k for k, parameter in enumerate(parameters) if parameter.kind == "nest"]
+
     def cautions(self, parameters: Sequence[Parameter], values: np.ndarray) -> list[str]:
         return [
             f"{parameter.label} is {value:.3g}, outside (0, 1], so the model is not consistent "

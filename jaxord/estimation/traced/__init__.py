@@ -1,0 +1,1 @@
+"""Likelihoods and fits that are JAX computations from end to end."""

@@ -1,0 +1,252 @@
+"""Newton's method on plain arrays, whole under `jit` and `vmap`, and differentiated implicitly."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.engine import barrier
+from jaxord.engine.arrays import select
+from jaxord.engine.newton import Objective, Rules, State, has_settled, maximise_traced
+from jaxord.engine.newton import Status as Step
+from jaxord.engine.objectives import added, constrained, penalised
+from jaxord.engine.slots import RowModel
+from jaxord.engine.traced_rows import TracedRows
+from jaxord.estimation.layout import Maps
+from jaxord.estimation.starts import PULL, ROUGH, centred_slot
+from jaxord.estimation.traced.design import Design
+from jaxord.estimation.traced.diagnosis import Status, diagnose
+from jaxord.estimation.traced.empty_levels import Renumbering, renumbering
+
+_RULES = Rules(tolerance=1e-7)
+_ONE = np.zeros(1, int)
+
+
+class Solution(NamedTuple):
+    """What `core.fit` returns. It is a pytree, so `vmap` gives each field a leading axis.
+
+    Attributes:
+        params: The estimates. One that the data do not fix is ±inf or NaN.
+        vcov: Their covariance, from the observed information.
+        loglik: The log-likelihood at the estimates, or its limit.
+        converged: Whether every estimate is finite.
+        status: A `core.Status`, as a number.
+    """
+
+    params: Array
+    vcov: Array
+    loglik: Array
+    converged: Array
+    status: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """The model on centred columns. Its free parameters are scaled as a `Layout`'s are."""
+
+    design: Design
+    rows: TracedRows
+    centres: Array
+    scales: Array
+    levels: Renumbering | None
+
+    @property
+    def maps(self) -> Maps:
+        return self.design.layout.maps(self.centres, self.scales)
+
+    @property
+    def centred_slot(self) -> str | None:
+        return centred_slot(self.design.spec, self.design.coding)
+
+    @property
+    def unused(self) -> tuple[Array, Array]:
+        layout = self.design.layout
+        if self.levels is None:
+            return jnp.zeros(layout.size, bool), jnp.zeros(layout.size)
+        return self.levels.set_aside(layout)
+
+    @property
+    def to_full(self) -> tuple[Array, Array]:
+        layout, (unused, far) = self.design.layout, self.unused
+        basis = layout.maps(self.centres, self.scales, bool(self.centred_slot)).basis
+        return basis * ~unused, layout.fixed + basis @ far
+
+    def params(self, free: Array) -> Array:
+        layout = self.design.layout
+        if self.centred_slot:
+            shift = (self.maps.basis @ free)[layout.position(self.centred_slot, 0)]
+            free = self.design.spec.uncentred(free, layout.free_slots, shift)
+        return self.maps.report @ free
+
+    def cold_start(self) -> Array:
+        """As if the levels were equally common, since a family's starts are not traceable."""
+        layout, levels = self.design.layout, self.design.spec.levels
+        start = layout.free(layout.cold_start(np.full(levels, 1 / levels)))
+        return start * ~self.unused[0]
+
+    def objective(self) -> Objective:
+        likelihood = constrained(self.rows, *self.to_full)
+        return penalised(likelihood, 1.0 * self.unused[0], jnp.zeros(len(self.unused[0])))
+
+    def wall(self) -> Objective:
+        return constrained(
+            replace(self.rows, model=barrier.log_gaps(self.rows.model)), *self.to_full
+        )
+
+    def total(self, free: Array, model: RowModel) -> Array:
+        """A plain sum, whose derivative in a weight is right even where that weight is zero."""
+        basis, fixed = self.to_full
+        return replace(self.rows, model=model).terms(basis @ free + fixed).sum()
+
+
+def solve(design: Design, matrix: Array, y: Array, weights: Array) -> Solution:
+    """`matrix` is columns × rows, with the constant first."""
+    valid = (weights == 0) | ((weights > 0) & (y >= 0) & (y < design.spec.levels))
+    matrix = jnp.where((weights == 0) & ~jnp.isfinite(matrix), 0, matrix)
+    # The stopping rules expect weights of about one.
+    unit = jax.lax.stop_gradient(weights.sum() / (weights > 0).sum())
+    live = _problem(design, matrix, y.clip(0, design.spec.levels - 1), weights / unit)
+    frozen = replace(live, rows=live.rows.frozen())
+    state, strength = _maximised(frozen)
+    free = state.params[0]
+    signs, stiffness, status = diagnose(
+        frozen.objective(),
+        jax.vmap(lambda point: frozen.total(point, frozen.rows.model)),
+        state,
+        frozen.cold_start(),
+        frozen.params,
+        None if design.spec.is_linear else lambda ways: _score_products(frozen, free, ways),
+    )
+    stiffness += jnp.diag(1.0 * frozen.unused[0])
+    free = _differentiable(live, free, strength, stiffness)
+    params, vcov = live.params(free), _covariance(live, free, strength, stiffness) / unit
+    if live.levels is not None:
+        positions, ends = live.levels.reported(design.layout)
+        params, vcov = params[positions], vcov[positions][:, positions]
+        signs = jnp.where(ends == 0, signs[positions], ends)
+        status = jnp.where(
+            (status == Status.CONVERGED) & (ends != 0).any(), Status.SEPARATED, status
+        )
+    status = jnp.where(valid.all(), status, Status.NOT_CONVERGED)
+    failed = status == Status.NOT_CONVERGED
+    finite = (signs == 0) & ~failed
+    return Solution(
+        jnp.where(finite, params, jnp.where(failed, np.nan, signs * np.inf)),
+        jnp.where(finite & finite[:, None], vcov, np.nan),
+        jnp.where(failed, np.nan, live.total(free, live.rows.model) * unit),
+        status == Status.CONVERGED,
+        status.astype(np.int32),
+    )
+
+
+def _problem(design: Design, matrix: Array, y: Array, weights: Array) -> _Problem:
+    layout = design.layout
+    is_predictor = np.isin(np.arange(len(matrix)), sum(design.coding.formulas.values(), ()))
+    centres, scales = _centres_and_scales(*jax.lax.stop_gradient((matrix, weights)))
+    centres, scales = jnp.where(is_predictor, centres, 0), jnp.where(is_predictor, scales, 1)
+    levels = None
+    if design.spec.is_cumulative and layout.size == len(layout.parameters):
+        levels = renumbering(jax.ops.segment_sum(weights, y, design.spec.levels))
+    y = y if levels is None else levels.outcomes(y)
+    rows = TracedRows(layout.rows, layout.columns, matrix - centres[:, None], y, weights)
+    return _Problem(design, rows, centres, scales, levels)
+
+
+def _centres_and_scales(matrix: Array, weights: Array) -> tuple[Array, Array]:
+    """Two of Weiszfeld's steps towards the median keep an outlier from moving the centre."""
+    shares = weights / weights.sum()
+    centres = matrix @ shares
+    scales = 4 * jnp.sqrt((matrix - centres[:, None]) ** 2 @ shares)
+    scales = jnp.where(scales > 1e-13 * abs(centres), scales, jnp.maximum(abs(centres), 1))
+    for _ in range(2):
+        distances = abs(matrix - centres[:, None])
+        pull = shares / (distances + (distances @ shares + 1e-12 * scales)[:, None])
+        centres = (pull * matrix).sum(1) / pull.sum(1)
+    return centres, scales
+
+
+def _newton(objective: Objective, starts: Array, rules: Rules) -> State:
+    return maximise_traced(lambda free: objective(free, _ONE, 2), starts, rules)
+
+
+def _rough(problem: _Problem, starts: Array) -> Array:
+    """The best of rough fits, which a weak pull to the cold start keeps finite."""
+    cold = problem.cold_start()
+    state = _newton(penalised(problem.objective(), jnp.full(len(cold), PULL), cold), starts, ROUGH)
+    return state.params[jnp.argmax(jnp.where(state.status == Step.UNDEFINED, -np.inf, state.value))]
+
+
+def _start(problem: _Problem) -> Array:
+    design, rows, cold = problem.design, problem.rows, problem.cold_start()
+    if design.spec.pilot is None:
+        return cold
+    layout = design.pilot.layout
+    pilot = replace(
+        problem, design=design.pilot, rows=replace(rows, model=layout.rows, columns=layout.columns)
+    )
+    flat = pilot.cold_start()[None]
+    information = pilot.objective()(flat, _ONE, 2).information.matrix[0]
+    counts = jax.ops.segment_sum(rows.weights, rows.y, design.spec.levels)
+    shares = jnp.maximum(counts, 0.5) / counts.sum()
+    slots = design.layout.free_slots
+    return _rough(
+        problem, design.spec.starts(cold, slots, _rough(pilot, flat), information, shares)
+    )
+
+
+def _maximised(problem: _Problem) -> tuple[State, Array]:
+    """The last state, and the strength of the barrier that kept its curves apart, or zero."""
+    objective, start = problem.objective(), _start(problem)[None]
+    if not problem.design.forbids_crossing:
+        return _newton(objective, start, _RULES), jnp.zeros(())
+    wall, weights = problem.wall(), problem.rows.weights
+    state = _newton(objective, start, replace(_RULES, iterations=barrier.FREE_STEPS))
+    uncrossed = jnp.isfinite(problem.total(state.params[0], barrier.log_gaps(problem.rows.model)))
+    lightest = weights.min(where=weights > 0, initial=1)
+
+    def weaken(loop: tuple[Any, ...]) -> tuple[Any, ...]:
+        stage, _, last, _ = loop
+        strength = jnp.asarray(barrier.STRENGTHS)[stage]
+        starts = jnp.where(stage == 0, start, last.params)
+        state = _newton(added(objective, wall, strength), starts, barrier.rules(strength, lightest))
+        state = state._replace(value=problem.total(state.params[0], problem.rows.model)[None])
+        rising = (stage == 0) | (state.value[0] - last.value[0] > barrier.SETTLED)
+        going = rising & has_settled(state)[0] & (stage + 1 < len(barrier.STRENGTHS))
+        return stage + 1, going, select(has_settled(state) | (stage == 0), state, last), strength
+
+    loop = (0, ~(uncrossed & has_settled(state)[0]), state, jnp.zeros(()))
+    return jax.lax.while_loop(lambda loop: loop[1], weaken, loop)[2:]
+
+
+def _score_products(problem: _Problem, free: Array, directions: Array) -> Array:
+    basis, fixed = problem.to_full
+    scores = problem.rows.scores(basis @ free + fixed) @ basis
+    products = (scores.T * problem.rows.weights) @ scores + jnp.diag(1.0 * problem.unused[0])
+    return directions.T @ products @ directions
+
+
+def _differentiable(problem: _Problem, free: Array, strength: Array, stiffness: Array) -> Array:
+    """`free`, as a root of the score equations, which the implicit function theorem moves."""
+
+    def maximand(point: Array) -> Array:
+        total = problem.total(point, problem.rows.model)
+        if problem.design.forbids_crossing:
+            total += strength * problem.total(point, barrier.log_gaps(problem.rows.model))
+        return total - (point - free) @ stiffness @ (point - free) / 2
+
+    def solve_linear(linear: Any, right: Array) -> Array:
+        return jnp.linalg.solve(jax.jacfwd(linear)(right), right)
+
+    return jax.lax.custom_root(jax.grad(maximand), free, lambda _, root: root, solve_linear)
+
+
+def _covariance(problem: _Problem, free: Array, strength: Array, stiffness: Array) -> Array:
+    information = problem.objective()(free[None], _ONE, 2).information.matrix[0] + stiffness
+    if problem.design.forbids_crossing:
+        information += strength**2 * problem.wall()(free[None], _ONE, 2).information.matrix[0]
+    jacobian = jax.jacfwd(problem.params)(free)
+    covariance = jacobian @ jnp.linalg.solve(information, jacobian.T)
+    return (covariance + covariance.T) / 2
