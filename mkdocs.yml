@@ -23,6 +23,7 @@ nav:
   - resampling.md
   - choices.md
   - own-model.md
+  - core.md
   - scale.md
   - coming-from.md
   - command-line.md

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import jax
+
 import jaxord as jo
 from benchmarks import workloads as w
 from benchmarks.python_peers import DRAWS
@@ -54,6 +56,35 @@ def fifty_formulas(data, formula):
     names = list(data)[:-1]
     formulas = [f"y ~ {' + '.join(names[k % 7 : k % 7 + 3 + k % 11])}" for k in range(50)]
     return lambda: sum(jo.ordinal(one, data).tidy().estimate[0] for one in formulas)
+
+
+def on_arrays(work):
+    """`work` takes the core's model, x and y."""
+
+    def prepare(data, formula):
+        jax.config.update("jax_enable_x64", True)
+        x, y = data.drop(columns="y").to_numpy(), data.y.to_numpy() - 1
+        return partial(work, jo.core.Ordinal(levels=data.y.nunique()), x, y)
+
+    return prepare
+
+
+def core_fit(model, x, y):
+    return float(jo.core.fit(model, x, y).loglik)
+
+
+@jax.jit
+def _simulated_slopes(model, x, y):
+    truth = jo.core.fit(model, x, y).params
+
+    def study(key):
+        return jo.core.fit(model, x, jo.core.sample(key, model, truth, x)).params[0]
+
+    return jax.vmap(study)(jax.random.split(jax.random.key(1), 2000))
+
+
+def core_study(model, x, y):
+    return float(_simulated_slopes(model, x, y).std())
 
 
 LARGE, SMALL = partial(w.numeric, 400_000, 20, 5), partial(w.numeric, 5000, 6, 3)
@@ -239,4 +270,14 @@ CASES = [
     Case("Polars input, 400,000 × 20", LARGE, polars, FASTEST[:1], 10),
     Case("50 formulas, 5,000 rows", partial(w.numeric, 5000, 20, 3), fifty_formulas),
     Case("ordinal, 4,000,000 × 20", partial(w.numeric, 4_000_000, 20, 5), fit()),
+    Case("core.fit, 400,000 × 20", LARGE, on_arrays(core_fit), FASTEST, 10),
+    Case("core.fit, 5,000 × 6", SMALL, on_arrays(core_fit), FASTEST, 1),
+    Case(
+        "core.fit of 2,000 data sets, 1,000 × 4",
+        partial(w.numeric, 1000, 4, 3),
+        on_arrays(core_study),
+        ("rms::lrm.fit simulation",),
+        20,
+        0.08,
+    ),
 ]

@@ -7,8 +7,8 @@ from functools import partial
 import jaxord as jo
 from benchmarks.timing import best_time
 from benchmarks.workloads import numeric
-from jaxord.engine.devices import choose
-from jaxord.engine.newton import maximise
+from jaxord.engine.execution.devices import choose
+from jaxord.engine.solver.newton import maximise
 from jaxord.estimation.starts import find_start
 
 

@@ -19,22 +19,22 @@ try:
     from jaxord.data.files import read
     from jaxord.data.recode import recode
     from jaxord.data.source import Shard
-    from jaxord.data.survey import SurveyDesign
+    from jaxord.data.surveys.design import SurveyDesign
     from jaxord.errors import ConvergenceError, DataError, FitWarning
     from jaxord.estimation.traced.likelihood import likelihood
-    from jaxord.inference.brant import brant
-    from jaxord.inference.choices import elasticities, shares
-    from jaxord.inference.cutpoints import cutpoint_fits
-    from jaxord.inference.diagnostics import influence, residuals
-    from jaxord.inference.effects import effects, predictions
-    from jaxord.inference.goodness import goodness_of_fit, observed_expected
-    from jaxord.inference.groups import group_effects
-    from jaxord.inference.hypotheses import contrast, merge_tests, wald_test
-    from jaxord.inference.iia import iia_tests
-    from jaxord.inference.nested import compare, lr_test
-    from jaxord.inference.parallel import parallel_tests
-    from jaxord.inference.terms import term_tests
-    from jaxord.inference.willingness import willingness_to_pay
+    from jaxord.inference.choice.iia import iia_tests
+    from jaxord.inference.choice.shares import elasticities, shares
+    from jaxord.inference.choice.willingness import willingness_to_pay
+    from jaxord.inference.comparison.likelihood_ratio import compare, lr_test
+    from jaxord.inference.diagnostics.goodness import goodness_of_fit, observed_expected
+    from jaxord.inference.diagnostics.residuals import influence, residuals
+    from jaxord.inference.effects.groups import group_effects
+    from jaxord.inference.effects.marginal import effects, predictions
+    from jaxord.inference.parallel.brant import brant
+    from jaxord.inference.parallel.cutpoints import cutpoint_fits
+    from jaxord.inference.parallel.omnibus import parallel_tests
+    from jaxord.inference.parameters.hypotheses import contrast, merge_tests, wald_test
+    from jaxord.inference.parameters.terms import term_tests
     from jaxord.models import links
     from jaxord.models.base.family import Family, Linear, Shared, Thresholds
     from jaxord.present.descriptive import frequencies, table_one

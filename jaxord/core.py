@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.engine import barrier
-from jaxord.engine.compilation import lenient_promotion, own_settings
-from jaxord.engine.derivatives import every_level
-from jaxord.engine.traced_rows import TracedRows
+from jaxord.engine.execution.compilation import lenient_promotion, own_settings
+from jaxord.engine.likelihoods.derivatives import every_level
+from jaxord.engine.likelihoods.traced_rows import TracedRows
+from jaxord.engine.solver import barrier
 from jaxord.estimation.traced.arguments import Arrays, checked_inputs
 from jaxord.estimation.traced.design import Design
 from jaxord.estimation.traced.diagnosis import Status
@@ -72,10 +72,14 @@ def fit(
         A `Solution`, with `params`, `vcov`, `loglik`, `converged` and `status`.
 
     Examples:
-        >>> with jax.enable_x64():
-        ...     solution = core.fit(core.Ordinal(levels=3), x, y)
+        >>> import jax, numpy as np
+        >>> from jaxord import core
+        >>> model, x = core.Ordinal(levels=3), np.array([[0.0], [0], [0], [1], [1], [1], [1]])
+        >>> y = np.array([0, 1, 2, 0, 1, 2, 2])
+        >>> with jax.enable_x64(True):
+        ...     solution = core.fit(model, x, y)
         >>> solution.params.shape, bool(solution.converged)
-        ((4,), True)
+        ((3,), True)
     """
     require_float64("core.fit")
     design, arrays = checked_inputs(model, x, offset, levels, y=y, weights=weights, dtype=float)
@@ -99,9 +103,12 @@ def loglik(
         One number. It is −inf where cumulative curves cross, unless the model allows that.
 
     Examples:
-        >>> model, params = core.Ordinal(levels=3), jnp.array([0.0, 0.0, -1.0, 1.0])
-        >>> jax.grad(core.loglik, 1)(model, params, x, y).shape
-        (4,)
+        >>> import jax, numpy as np
+        >>> from jaxord import core
+        >>> model, x = core.Ordinal(levels=3), np.array([[0.0], [0], [0], [1], [1], [1], [1]])
+        >>> y = np.array([0, 1, 2, 0, 1, 2, 2])
+        >>> jax.grad(core.loglik, 1)(model, np.array([0.0, -1, 1]), x, y).shape
+        (3,)
     """
     inputs = checked_inputs(model, x, offset, levels, params=params, y=y, weights=weights)
     return _loglik(*inputs)
@@ -116,9 +123,11 @@ def probabilities(
         Rows × levels. A row in which cumulative curves cross is NaN.
 
     Examples:
-        >>> model, params = core.Multinomial(levels=2), jnp.zeros(3)
-        >>> core.probabilities(model, params, x[:1]).tolist()
-        [[0.5, 0.5]]
+        >>> import numpy as np
+        >>> from jaxord import core
+        >>> model, x = core.Ordinal(levels=3), np.array([[0.0], [0], [0], [1], [1], [1], [1]])
+        >>> core.probabilities(model, np.array([0.5, -1, 1]), x).shape
+        (7, 3)
     """
     return _probabilities(*checked_inputs(model, x, offset, levels, params=params))
 
@@ -138,9 +147,11 @@ def sample(
         The levels, counted from 0. A row that has no probabilities gets −1.
 
     Examples:
-        >>> model, params = core.Ordinal(levels=3), jnp.array([1.0, 0.0, -1.0, 1.0])
-        >>> core.sample(jax.random.key(0), model, params, x).shape == y.shape
-        True
+        >>> import jax, numpy as np
+        >>> from jaxord import core
+        >>> model, x = core.Ordinal(levels=3), np.array([[0.0], [0], [0], [1], [1], [1], [1]])
+        >>> core.sample(jax.random.key(0), model, np.array([0.5, -1, 1]), x).shape
+        (7,)
     """
     p = probabilities(model, params, x, offset=offset, levels=levels)
     uniform = jax.random.uniform(key, (len(p), 1), p.dtype)

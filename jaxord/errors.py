@@ -1,9 +1,8 @@
 """The errors and the warning that jaxord raises."""
 
+import inspect
 import os
-import sys
 import warnings
-from types import FrameType
 
 
 class DataError(ValueError):
@@ -21,7 +20,7 @@ class FitWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue a `FitWarning` that points at the caller's line, outside jaxord."""
     package = os.path.dirname(__file__) + os.sep
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     depth = 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, depth = frame.f_back, depth + 1

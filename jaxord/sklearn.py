@@ -10,15 +10,15 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from jaxord.data.coding import learn_coding
-from jaxord.data.formula import Expression
-from jaxord.engine.devices import choose
+from jaxord.data.formulas.coding import learn_coding
+from jaxord.data.formulas.parsing import Expression
+from jaxord.engine.execution.devices import choose
 from jaxord.errors import DataError
 from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD, Ridge
-from jaxord.estimation.fitting import estimate, pose_frame
+from jaxord.estimation.fitting import fit_problem, frame_problem
 from jaxord.estimation.matrices import matrix_of
 from jaxord.estimation.model import Model
-from jaxord.inference.predict import probabilities
+from jaxord.inference.effects.predict import probabilities
 from jaxord.messages import listed
 from jaxord.models.base.family import MAIN
 from jaxord.models.base.spec import Spec
@@ -90,10 +90,10 @@ class _Classifier(ClassifierMixin, BaseEstimator):
             Ridge(self.alpha) if self.alpha else MAXIMUM_LIKELIHOOD,
         )
         model = Model(self._spec(count), coding, tuple(range(count)), "", estimator)
-        problem = pose_frame(model, frame, position[codes[kept]], choose()).reweighted(
+        problem = frame_problem(model, frame, position[codes[kept]], choose()).reweighted(
             weights[kept]
         )
-        self._estimate = replace(estimate(problem), optimum=None)
+        self._estimate = replace(fit_problem(problem), optimum=None)
         params, layout = self._estimate.params, model.layout
         self.coef_ = params[layout.where(kind="coefficient")].reshape(x.shape[1], -1).T
         setattr(self, self._constants, params[layout.where(column=0)])
@@ -103,10 +103,10 @@ class _Classifier(ClassifierMixin, BaseEstimator):
         """The probability of each of `classes_`."""
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, reset=False)
-        found = self._estimate
+        estimate = self._estimate
         p = np.zeros((len(x), len(self.classes_)))
         p[:, self._present] = probabilities(
-            found, matrix_of(found.model.coding, _frame(x), found.placement)
+            estimate, matrix_of(estimate.model.coding, _frame(x), estimate.placement)
         )
         return p
 

@@ -16,8 +16,9 @@ import pyarrow.dataset
 from matplotlib.figure import Figure
 
 import jaxord as jo
-from tests.models import ZERO_INFLATED
-from tests.test_contract import data as contract_data
+from tests import expectations
+from tests.models.test_contract import data as contract_data
+from tests.row_models import ZERO_INFLATED
 
 FORMULA = "y ~ x + z + f"
 
@@ -216,14 +217,16 @@ def option_works(model, option):
 
 
 def function_works(model, function):
-    found = _attempt(lambda: FUNCTIONS[function](fitted(model)), function)
-    if isinstance(found, pd.DataFrame | pd.Series):
-        frame = pd.DataFrame(found)
-        assert len(frame)
-        for column in {"estimate", "std_error", "conf_low", "power", "cooks_distance"} & set(frame):
-            assert np.isfinite(frame[column]).all(), (model, function, column)
-        assert "p_value" not in frame or frame.p_value.between(0, 1).any()
-    return found is not None
+    fit = fitted(model)
+    result = _attempt(lambda: FUNCTIONS[function](fit), function)
+    if isinstance(result, pd.DataFrame):
+        # The quantiles of a few replicates may all lie to one side.
+        expectations.in_every_table(result, holds_estimate=function != "bootstrap")
+    if result is not None and function in expectations.CHECKS:
+        data = cases() if fit.estimate.model.spec.has_cases else rows()
+        with warnings.catch_warnings(action="ignore", category=jo.FitWarning):
+            expectations.CHECKS[function](result, fit, data)
+    return result is not None
 
 
 def _table(works, models, items):

@@ -15,6 +15,7 @@ from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -92,6 +93,13 @@ def _pooled(fit, data):
     return jo.term_tests(pooled)
 
 
+def _likelihood(fit):
+    with jax.enable_x64(True):
+        value = jax.jit(jo.likelihood(fit))(fit.estimate.params)
+    if np.isfinite(fit.params).all() and fit.estimate.has_likelihood:
+        np.testing.assert_allclose(value, fit.loglik, rtol=1e-6, atol=1e-6)
+
+
 def _null(fit):
     plain = {"nonparallel": None} if fit.estimate.model.spec.nonparallel else {}
     return fit.update("y ~ 1", **plain)
@@ -151,6 +159,7 @@ def slow_functions(data, formula, model):
         **{f"plot.{name}": plot(name) for name in ("residuals", "influence")},
         **{f"plot.{name}": plot(name, "x") for name in ("empirical_logits", "stacked_bars")},
         "binary_fits": jo.binary_fits,
+        "likelihood": _likelihood,
         "power": lambda fit: jo.power(fit, 60, runs=4, seed=1),
         "report": report,  # with the other plots
         "jaxord fit": command("fit"),

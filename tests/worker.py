@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.dataset
 
 import jaxord as jo
-from jaxord.engine import devices
+from jaxord.engine.execution import devices
 from tests import datasets
 
 FORMULA = "y ~ bs(x, df=4) + center(z) + f"

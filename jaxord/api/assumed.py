@@ -13,7 +13,7 @@ from jaxord.api.front_doors import FRONT_DOORS
 from jaxord.data.source import Source
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.uncertainty.covariance import Known
+from jaxord.estimation.uncertainty.covariance import FullCovariance
 from jaxord.estimation.uncertainty.kinds import Uncertainty
 from jaxord.messages import listed, nearest
 from jaxord.models.base.family import Family
@@ -123,6 +123,18 @@ def assume(
         levels: The outcome's levels; or a dict of their shares where every column is zero, which
             then gives the thresholds or intercepts.
         **options: The model's own options, such as `link`.
+
+    Returns:
+        A `Truth`, for `simulate`, `simulation_study` and `power`.
+
+    Examples:
+        >>> import jaxord as jo
+        >>> shares = {"none": 0.3, "some": 0.4, "much": 0.3}
+        >>> truth = jo.assume(
+        ...     jo.ordinal, "y ~ arm", predictors={"arm": [0, 1]}, params={"arm": 1}, levels=shares
+        ... )
+        >>> jo.simulate(truth, n=100, seed=1).shape
+        (100, 2)
     """
     refuse_sampling(options)
     outcome = formula.split("~")[0].strip(" `")
@@ -131,7 +143,7 @@ def assume(
         draw_predictors(predictors, _REFERENCE_ROWS, 0), outcome, list(levels)
     )
     call = Call(spec, formula, source, options, family)
-    problem, _ = call.pose()
+    problem, _ = call.set_up()
     layout, stated = problem.model.layout, isinstance(levels, Mapping)
     shares = (
         np.array(list(levels.values()), float) if isinstance(levels, Mapping) else problem.shares
@@ -161,15 +173,15 @@ def assume(
         float,
     )
     nothing = np.zeros(len(values), int)
-    found = Estimate(
+    estimate = Estimate(
         problem.model,
-        problem.sample.census,
+        problem.sample.summary,
         values,
         nothing,
-        Uncertainty(covariance=Known(np.diag(nothing)), description="assumed"),
+        Uncertainty(covariance=FullCovariance(np.diag(nothing)), description="assumed"),
         np.nan,
         0,
         0.0,
         "",
     )
-    return Truth(found, predictors, replace(call, context=problem.sample.request.context))
+    return Truth(estimate, predictors, replace(call, context=problem.sample.request.context))

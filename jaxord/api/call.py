@@ -8,25 +8,29 @@ from typing import Any
 import numpy as np
 
 from jaxord import progress
-from jaxord.api.choice_call import pose_choices
+from jaxord.api.choice_call import set_up_choices
 from jaxord.api.front_doors import check_names
 from jaxord.api.options import caller_names, check_combination, settled
-from jaxord.data.coding import Coding
-from jaxord.data.formula import Term, parse_model, parse_terms
-from jaxord.data.request import Request, is_asymptotic
-from jaxord.data.sample import Sample
+from jaxord.data.formulas.coding import Coding
+from jaxord.data.formulas.parsing import Term, parse_model, parse_terms
+from jaxord.data.formulas.transforms import outside_names
+from jaxord.data.samples.request import Request, is_asymptotic
+from jaxord.data.samples.sample import Sample
 from jaxord.data.source import Source
-from jaxord.data.transforms import outside_names
-from jaxord.engine.devices import choose
+from jaxord.engine.execution.devices import choose
 from jaxord.errors import DataError, warn
-from jaxord.estimation.clustered import FEWEST_POINTS, with_enough_points, with_groups
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.estimators import ESTIMATORS
 from jaxord.estimation.family_check import check_family
-from jaxord.estimation.fitting import estimate, prepare, together
+from jaxord.estimation.fitting import fit_problem, prepare, together
+from jaxord.estimation.grouped.random_intercept import (
+    FEWEST_POINTS,
+    with_enough_points,
+    with_groups,
+)
 from jaxord.estimation.model import Model
-from jaxord.estimation.problem import Problem, pose_rows
-from jaxord.inference.parallel import autofit
+from jaxord.estimation.problem import Problem, rows_problem
+from jaxord.inference.parallel.omnibus import autofit
 from jaxord.messages import as_list, listed
 from jaxord.models.base.family import MAIN, Family, Linear
 from jaxord.models.base.spec import Spec
@@ -65,29 +69,29 @@ class Call:
     def run(self) -> tuple[Estimate, "Call"]:
         """The estimate, and this call with all that it needs to be run again."""
         with together(self.source), progress.showing(self.options.get("progress")):
-            problem, notes = self.pose()
-            found = estimate(problem)
+            problem, notes = self.set_up()
+            fit = fit_problem(problem)
             if _is_auto(self.options.get("nonparallel")):
-                found = autofit(found)
+                fit = autofit(fit)
             if problem.model.latent and not self.options.get("points"):
-                found = with_enough_points(found)
-            found = replace(found, notes=tuple(dict.fromkeys((*notes, *found.notes))))
-        for note in found.notes:
+                fit = with_enough_points(fit)
+            fit = replace(fit, notes=tuple(dict.fromkeys((*notes, *fit.notes))))
+        for note in fit.notes:
             warn(note)
-        return found, replace(self, context=problem.sample.request.context)
+        return fit, replace(self, context=problem.sample.request.context)
 
-    def pose(self) -> tuple[Problem, list[str]]:
+    def set_up(self) -> tuple[Problem, list[str]]:
         """The problem to solve, with warnings about the data."""
         options = self.options
         check_names(self.model, options)
         check_combination(self.model, options)
         placement, request = choose(options.get("device")), self._request()
         if self.model.has_cases:
-            return pose_choices(self.formula, self.source, request, options, placement)
+            return set_up_choices(self.formula, self.source, request, options, placement)
         sample, coding, matrices, notes = prepare(self.source, request, placement)
         estimator = ESTIMATORS[options.get("penalty") or ""]
         model = Model(self._spec(sample, coding), coding, sample.levels, self.formula, estimator)
-        problem = pose_rows(model, sample, matrices)
+        problem = rows_problem(model, sample, matrices)
         if self.family is not None:
             check_family(problem)
         if options.get("random_intercept"):
@@ -153,7 +157,7 @@ class Call:
         if reference is not None:
             resolved["reference"] = sample.position_of(reference, "the outcome (reference=)")
         spec = self.model.from_options(len(sample.levels), {**self.options, **resolved})
-        spec.check(bool(coding.terms()), sample.census.empty_levels)
+        spec.check(bool(coding.terms()), sample.summary.empty_levels)
         _refuse_aliased_slopes(spec, coding)
         return spec
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jaxord.data.cases import INDIVIDUAL, choice_coding, draw_cases
-from jaxord.data.coding import Coding
-from jaxord.data.formula import variables_of
-from jaxord.data.request import Request
-from jaxord.data.sample import Sample
+from jaxord.data.formulas.coding import Coding
+from jaxord.data.formulas.parsing import variables_of
+from jaxord.data.samples.cases import INDIVIDUAL, choice_coding, draw_cases
+from jaxord.data.samples.request import Request
+from jaxord.data.samples.sample import Sample
 from jaxord.data.source import Source
-from jaxord.engine.devices import Placement
+from jaxord.engine.execution.devices import Placement
 from jaxord.errors import DataError
-from jaxord.estimation.choice import LongRows, identified, long_matrix, pose_choice
+from jaxord.estimation.grouped.choice import LongRows, choice_problem, identified, long_matrix
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
 from jaxord.messages import listed, one_of
@@ -24,7 +24,7 @@ MOST_DRAWS = 100_000
 MOST_PARAMETERS = 500
 
 
-def pose_choices(
+def set_up_choices(
     formula: str, source: Source, request: Request, options: Mapping[str, Any], placement: Placement
 ) -> tuple[Problem, list[str]]:
     case = options["case"]
@@ -82,7 +82,7 @@ def pose_choices(
             seed=options.get("seed") or 0,
         )
     model = Model(spec, coding, sample.levels, formula)
-    return pose_choice(model, sample, rows, placement), notes
+    return choice_problem(model, sample, rows, placement), notes
 
 
 def _nests(
@@ -95,14 +95,14 @@ def _nests(
             'nests must be a dict, as in nests={"ground": ["bus", "train"], "fly": ["air"]}.'
         )
     levels = sample.levels
-    found = {
+    positions = {
         str(name): tuple(
             sample.position_of(one, f"the alternatives (nest {name!r})")
             for one in ([members] if isinstance(members, str) else members)
         )
         for name, members in nests.items()
     }
-    placed = [k for members in found.values() for k in members]
+    placed = [k for members in positions.values() for k in members]
     if twice := [levels[k] for k in dict.fromkeys(placed) if placed.count(k) > 1]:
         raise DataError(
             f"The nests overlap: {listed(twice)} is in more than one. Give each alternative one "
@@ -113,22 +113,22 @@ def _nests(
             f"The nests leave out {listed(left)}. Give each alternative a nest, of its own if "
             "need be."
         )
-    if len(found) < 2 or not all(found.values()) or len(found) == len(levels):
+    if len(positions) < 2 or not all(positions.values()) or len(positions) == len(levels):
         raise DataError(
             "nests= needs at least two nests, none empty, and one with several alternatives."
         )
-    return tuple(found.items())
+    return tuple(positions.items())
 
 
 def _random(random: Mapping[str, str], coding: Coding) -> tuple[Random, ...]:
     if not isinstance(random, Mapping):
         raise TypeError('random must be a dict, as in random={"price": "normal"}.')
-    found = {}
+    by_column = {}
     for name, distribution in random.items():
         one_of(f"The distribution of {name!r}", distribution, DISTRIBUTIONS)
         for term in coding.find_terms([name], "random"):
             for k in coding.terms()[term]:
                 column = coding.columns[k]
                 label = column.name if column.level is None else f"{column.level}: {column.name}"
-                found[k] = Random(label, k, distribution, column.scale)
-    return tuple(found[k] for k in sorted(found))
+                by_column[k] = Random(label, k, distribution, column.scale)
+    return tuple(by_column[k] for k in sorted(by_column))

@@ -1,16 +1,15 @@
 """The options that every model takes, and the checks on them."""
 
-import sys
+import inspect
 from collections import ChainMap
 from collections.abc import Iterator, KeysView, Mapping, MutableMapping, Sequence, ValuesView
 from copy import deepcopy
-from types import FrameType
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from jaxord.data.survey import SurveyDesign
+from jaxord.data.surveys.design import SurveyDesign
 from jaxord.errors import DataError
 from jaxord.estimation.estimators import ESTIMATORS
 from jaxord.messages import one_of
@@ -112,7 +111,7 @@ def check_combination(model: type[Spec], options: Mapping[str, Any]) -> None:
 
 def caller_names() -> MutableMapping[str, Any]:
     """The names in the user's code, so that a formula may call their functions."""
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "jaxord":
         frame = frame.f_back
     return {} if frame is None else ChainMap(frame.f_locals, frame.f_globals)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxord.api.call import Call
-from jaxord.data.formula import outside_quotes, term_key, term_label
+from jaxord.data.formulas.parsing import outside_quotes, term_key, term_label
 from jaxord.data.source import Source
 from jaxord.messages import as_list
 

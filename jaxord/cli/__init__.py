@@ -18,7 +18,7 @@ import jaxord as jo
 from jaxord.api.front_doors import FRONT_DOORS, check_names
 from jaxord.cli.flags import Flags, other_flags
 from jaxord.cli.loading import load_data
-from jaxord.inference.shifts import MOST_RATIO, TOLERANCE
+from jaxord.inference.parallel.shifts import MOST_RATIO, TOLERANCE
 from jaxord.present.text import printable, test_lines
 from jaxord.progress import showing
 
@@ -77,14 +77,14 @@ def _fitted(flags: Flags, may_stream: bool, output: Path | None) -> jo.Fit:
     ):
         raise jo.DataError(f"{str(output)!r} is an input file. Write the output somewhere else.")
     streams = may_stream and not door.spec.has_cases and not flags.random_intercept
-    found: jo.Fit = door.function(flags.formula, load_data(flags, streams), **options)
-    return found
+    result: jo.Fit = door.function(flags.formula, load_data(flags, streams), **options)
+    return result
 
 
-def _brant(found: jo.Fit) -> pd.DataFrame | None:
+def _brant(result: jo.Fit) -> pd.DataFrame | None:
     """Brant's test, for the fits that have one."""
     try:
-        return jo.brant(found)
+        return jo.brant(result)
     except jo.DataError:
         return None
     except jo.ConvergenceError as error:
@@ -92,8 +92,8 @@ def _brant(found: jo.Fit) -> pd.DataFrame | None:
         return None
 
 
-def _show(found: jo.Fit, brant: pd.DataFrame | None) -> None:
-    print(found)
+def _show(result: jo.Fit, brant: pd.DataFrame | None) -> None:
+    print(result)
     if brant is not None:
         print("\nBrant test of parallel slopes\n", *test_lines(brant), sep="\n")
         about = (
@@ -122,23 +122,23 @@ def fit(
 ) -> None:
     """Fit a model to a file, and print it with its Brant test."""
     with showing(flags.progress):
-        found = _fitted(flags, True, save)
+        model = _fitted(flags, True, save)
         if save is not None:
-            found.save(save)
-        brant = _brant(found)
+            model.save(save)
+        brant = _brant(model)
     if not as_json:
-        _show(found, brant)
+        _show(model, brant)
         return
     result = {
-        "model": found.estimate.model.family.name,
-        "formula": found.formula,
-        "levels": found.levels,
-        "loglik": found.loglik,
-        "nobs": found.nobs,
-        **_records(pd.DataFrame({"aic": [found.aic], "bic": [found.bic]}))[0],
-        "parameters": _records(found.tidy()),
+        "model": model.estimate.model.family.name,
+        "formula": model.formula,
+        "levels": model.levels,
+        "loglik": model.loglik,
+        "nobs": model.nobs,
+        **_records(pd.DataFrame({"aic": [model.aic], "bic": [model.bic]}))[0],
+        "parameters": _records(model.tidy()),
         "brant": None if brant is None else _records(brant.reset_index(names="term")),
-        "warnings": list(found.estimate.notes),
+        "warnings": list(model.estimate.notes),
     }
     print(json.dumps(result, indent=2, allow_nan=False))
 
@@ -160,11 +160,11 @@ def demo(output: Output = Path("jaxord-demo.html")) -> None:
     )
     levels = ["definitely yes", "probably yes", "probably not", "definitely not"]
     data = jo.read(Path(__file__).with_name("youth_tobacco.csv"))
-    found = jo.ordinal(
+    result = jo.ordinal(
         "looks_cool ~ gender", data, levels=levels, base={"gender": "male"}, freq_weights="count"
     )
-    _show(found, jo.brant(found))
-    jo.report(found, output)
+    _show(result, jo.brant(result))
+    jo.report(result, output)
     print(f"\nWrote the whole analysis to {printable(output)}")
 
 

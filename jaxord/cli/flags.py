@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from jaxord.api.front_doors import FRONT_DOORS
-from jaxord.data.survey import SurveyDesign
+from jaxord.data.surveys.design import SurveyDesign
 from jaxord.errors import DataError
 from jaxord.messages import one_of
 
@@ -214,13 +214,13 @@ def _levels(text: str) -> list[str] | dict[str, str]:
 
 
 def assignments(flag: str, texts: list[str], sign: str = "=") -> dict[str, str]:
-    found = {}
+    values = {}
     for text in texts:
         name, _, value = (part.strip() for part in text.partition(sign))
-        if not name or not value or name in found:
+        if not name or not value or name in values:
             raise DataError(f"{flag} takes NAME{sign}VALUE, once for each name; got {text!r}.")
-        found[name] = value
-    return found
+        values[name] = value
+    return values
 
 
 def groups(flag: str, text: str) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from jaxord.data.labels.codebook import (
     ATTRIBUTE,
     NO_CODEBOOK,
     Codebook,
-    carried_codebook,
+    codebook_of,
     stored_codebook,
     with_codebook,
 )
@@ -116,8 +116,8 @@ class Source:
     def codebook(self, name: str) -> Codebook:
         dtype = self.categories(name)
         stored = stored_codebook(self.attrs, name, dtype)
-        if (carried := carried_codebook(dtype)) != NO_CODEBOOK:
-            return carried
+        if (auxiliary := codebook_of(dtype)) != NO_CODEBOOK:
+            return auxiliary
         if self.streamed and dtype is not None and dtype.ordered and stored == NO_CODEBOOK:
             return codebook_of_categories(dtype.categories, PHRASES)  # as `read` would
         return stored

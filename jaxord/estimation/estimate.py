@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jaxord.data.census import Census
-from jaxord.data.sampling import Pieces
-from jaxord.engine.devices import Placement, choose
+from jaxord.data.samples.summary import SampleSummary
+from jaxord.data.surveys.sampling import Pieces
+from jaxord.engine.execution.devices import Placement, choose
 from jaxord.errors import DataError
 from jaxord.estimation.corrections.few_groups import few_groups
 from jaxord.estimation.corrections.protocol import Corrector
@@ -24,7 +24,7 @@ from jaxord.estimation.corrections.weak_signal import (
 )
 from jaxord.estimation.model import MOST_LEVELS, Model
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.uncertainty.covariance import Covariance, Known
+from jaxord.estimation.uncertainty.covariance import Covariance, FullCovariance
 from jaxord.estimation.uncertainty.kinds import Draws, Uncertainty
 
 MOST_LEVELS_FOR_SCORES = 2000
@@ -58,7 +58,9 @@ class Optimum:
             model, model.layout.reported(self.free), self.naive
         ):
             return own
-        actual = Known(self.variance(self.influences())) if problem.sampling else self.naive
+        actual = (
+            FullCovariance(self.variance(self.influences())) if problem.sampling else self.naive
+        )
         return weak_signal(problem, design_effect(model, self.naive, actual), own)
 
     def sampling_corrector(self) -> Corrector | None:
@@ -89,7 +91,7 @@ class Estimate:
     """
 
     model: Model
-    census: Census
+    summary: SampleSummary
     params: np.ndarray
     diverging: np.ndarray
     uncertainty: Uncertainty
@@ -117,7 +119,7 @@ class Estimate:
     @property
     def weighted(self) -> bool:
         """Whether there are sampling weights or a design, so that the likelihood is pseudo."""
-        return self.census.weighted_total is not None
+        return self.summary.weighted_total is not None
 
     @property
     def covariance(self) -> Covariance:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.engine import firth
-from jaxord.engine.newton import Objective, Rules
-from jaxord.engine.objectives import constrained, penalised
+from jaxord.engine.solver import firth
+from jaxord.engine.solver.newton import Objective, Rules
+from jaxord.engine.solver.objectives import constrained, penalised
 from jaxord.estimation.layout import Layout
 
 

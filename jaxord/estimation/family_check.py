@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxord.engine.derivatives import every_level
+from jaxord.engine.likelihoods.derivatives import every_level
 from jaxord.errors import DataError
 from jaxord.estimation.problem import Problem
 from jaxord.messages import listed
@@ -13,7 +13,7 @@ def check_family(problem: Problem) -> None:
     model = problem.model
     full = model.layout.full_from_free(problem.cold_start())
     count = len(model.levels)
-    rows, empty = model.on(problem.matrices.whole), problem.sample.census.empty_levels
+    rows, empty = model.on(problem.matrices.whole), problem.sample.summary.empty_levels
     lost = f" No row has {listed(empty)}, so there are {count} levels." if empty else ""
     try:
         first = next(rows.each(every_level, full[None], count, count), None)

@@ -6,27 +6,33 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from jaxord.data.coding import Coding
-from jaxord.data.request import Request
-from jaxord.data.sample import Sample, draw_sample, plain_sample
-from jaxord.data.sampling import Sampling
+from jaxord.data.formulas.coding import Coding
+from jaxord.data.samples.request import Request
+from jaxord.data.samples.sample import Sample, draw_sample, plain_sample
 from jaxord.data.source import Source
-from jaxord.engine import processes
-from jaxord.engine.devices import Placement
-from jaxord.engine.information import Bordered
-from jaxord.engine.newton import State, Status
+from jaxord.data.surveys.sampling import Sampling
+from jaxord.engine.execution import processes
+from jaxord.engine.execution.devices import Placement
+from jaxord.engine.solver.information import Bordered
+from jaxord.engine.solver.newton import State, Status
 from jaxord.errors import ConvergenceError
-from jaxord.estimation.aliasing import without_aliased
-from jaxord.estimation.crossing import CROSSED, TOUCHING, crosses, solve
 from jaxord.estimation.estimate import Estimate, Optimum
 from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD
+from jaxord.estimation.identification.aliasing import without_aliased
+from jaxord.estimation.identification.crossing import CROSSED, TOUCHING, crosses, solve
+from jaxord.estimation.identification.separation import Separation, diagnose, refuse_ridge
 from jaxord.estimation.matrices import Matrices, sample_matrices
 from jaxord.estimation.model import Model
-from jaxord.estimation.problem import Problem, pose_rows
-from jaxord.estimation.replicates import converged_params, solve_replicates
-from jaxord.estimation.separation import Separation, diagnose, refuse_ridge
+from jaxord.estimation.problem import Problem, rows_problem
+from jaxord.estimation.refits.replicates import converged_params, solve_replicates
 from jaxord.estimation.starts import find_start
-from jaxord.estimation.uncertainty.covariance import Covariance, Implied, Known, carried, inverse
+from jaxord.estimation.uncertainty.covariance import (
+    BorderedCovariance,
+    Covariance,
+    FullCovariance,
+    inverse,
+    transformed,
+)
 from jaxord.estimation.uncertainty.kinds import Uncertainty
 
 
@@ -46,7 +52,7 @@ def prepare(
     return sample, coding, matrices, notes
 
 
-def estimate(problem: Problem, start: np.ndarray | None = None) -> Estimate:
+def fit_problem(problem: Problem, start: np.ndarray | None = None) -> Estimate:
     """Solve `problem`, from the free parameters `start` if they are given and feasible."""
     problem, solution = _solve(problem, start)
     model, layout, free = problem.model, problem.model.layout, solution.params[0]
@@ -60,7 +66,7 @@ def estimate(problem: Problem, start: np.ndarray | None = None) -> Estimate:
     cautions += model.cautions(params)
     fit = Estimate(
         model=model,
-        census=problem.sample.census,
+        summary=problem.sample.summary,
         params=params,
         diverging=separation.signs if separation else np.zeros(len(params)),
         uncertainty=Uncertainty(covariance=naive, description=model.estimator.information),
@@ -98,11 +104,11 @@ def _model_covariance(problem: Problem, solution: State) -> tuple[Covariance, Se
     report = problem.model.layout.report
     if solution.status[0] != Status.CONVERGED:
         separation = diagnose(problem, solution)
-        return Known(carried(separation.inverse, report)), separation
+        return FullCovariance(transformed(separation.inverse, report)), separation
     if isinstance(solution.information, Bordered):
-        return Implied(solution.information, report), None
+        return BorderedCovariance(solution.information, report), None
     refuse_ridge(problem, solution)
-    return Known(carried(inverse(solution.information), report)), None
+    return FullCovariance(transformed(inverse(solution.information), report)), None
 
 
 def _allowing_for(sampling: Sampling, fit: Estimate) -> Estimate:
@@ -118,7 +124,9 @@ def _allowing_for(sampling: Sampling, fit: Estimate) -> Estimate:
             )
         else:
             matrix = (deviations.T * sampling.replicate_factors) @ deviations
-    covariance = Known(optimum.variance(optimum.influences()) if matrix is None else matrix)
+    covariance = FullCovariance(
+        optimum.variance(optimum.influences()) if matrix is None else matrix
+    )
     uncertainty = Uncertainty(
         covariance=covariance, description=sampling.description, df=sampling.df, is_sampled=True
     )
@@ -131,7 +139,7 @@ def _refitted(optimum: Optimum, weights: np.ndarray) -> np.ndarray:
 
     problem = optimum.problem
     solved = solve_replicates(problem, optimum.free, range(len(weights)), variation, optimum)
-    return np.concatenate([converged_params(problem, wave.solution) for wave in solved])
+    return np.concatenate([converged_params(problem, batch.solution) for batch in solved])
 
 
 def refuse_if_separated(fit: Estimate, purpose: str) -> None:
@@ -140,7 +148,7 @@ def refuse_if_separated(fit: Estimate, purpose: str) -> None:
         return
     plain = fit.problem.with_model(replace(fit.model, estimator=MAXIMUM_LIKELIHOOD))
     try:
-        separated = any(estimate(replace(plain, sampling=None)).diverging)
+        separated = any(fit_problem(replace(plain, sampling=None)).diverging)
     except ConvergenceError:
         separated = True
     if separated:
@@ -151,9 +159,11 @@ def refuse_if_separated(fit: Estimate, purpose: str) -> None:
         )
 
 
-def pose_frame(model: Model, frame: pd.DataFrame, y: np.ndarray, placement: Placement) -> Problem:
+def frame_problem(
+    model: Model, frame: pd.DataFrame, y: np.ndarray, placement: Placement
+) -> Problem:
     """`model`, as it is already coded, on other rows that are independent and unweighted."""
     sample = plain_sample(frame, y, model.levels)
-    return pose_rows(
+    return rows_problem(
         model, sample, sample_matrices(sample, model.coding, model.coding.values(frame), placement)
     )

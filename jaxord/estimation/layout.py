@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxord.data.coding import Coding
+from jaxord.data.formulas.coding import Coding
 from jaxord.engine.arrays import power_of_two_above
-from jaxord.engine.assembly import is_bordered
-from jaxord.engine.slots import INDEXED_BEYOND, RowModel, Slot, bucket
+from jaxord.engine.likelihoods.assembly import is_bordered
+from jaxord.engine.likelihoods.slots import INDEXED_BEYOND, RowModel, Slot, bucket
 from jaxord.errors import DataError
 from jaxord.estimation.parameters import Run, runs_of
 from jaxord.models.base.family import MAIN, Family, Linear, Parameters, Shared, Thresholds

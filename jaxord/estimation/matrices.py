@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from jaxord.data.coding import Coding
-from jaxord.data.factors import Values
-from jaxord.data.sample import Sample
+from jaxord.data.formulas.coding import Coding
+from jaxord.data.formulas.factors import Values
+from jaxord.data.samples.sample import Sample
 from jaxord.data.source import BATCH_ROWS
 from jaxord.engine.arrays import power_of_two_below
-from jaxord.engine.blocks import Chunk, Matrix, cut_into_chunks, write_rows
-from jaxord.engine.devices import Placement
-from jaxord.engine.memory import host_memory, memory_in_use
-from jaxord.engine.slots import bucket
+from jaxord.engine.execution.blocks import Chunk, Matrix, cut_into_chunks, write_rows
+from jaxord.engine.execution.devices import Placement
+from jaxord.engine.execution.memory import host_memory, memory_in_use
+from jaxord.engine.likelihoods.slots import bucket
 from jaxord.errors import DataError
 
 THIN_BEYOND = 40_000

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.data.coding import Coding
-from jaxord.engine.assembly import is_bordered
-from jaxord.engine.blocks import Matrix
-from jaxord.engine.rows import RowLikelihood
-from jaxord.engine.snapshot import Snapshot
+from jaxord.data.formulas.coding import Coding
+from jaxord.engine.execution.blocks import Matrix
+from jaxord.engine.likelihoods.assembly import is_bordered
+from jaxord.engine.likelihoods.rows import RowLikelihood
+from jaxord.engine.likelihoods.snapshot import Snapshot
 from jaxord.errors import DataError
 from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD, Estimator
 from jaxord.estimation.layout import Layout

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.data.coding import CONSTANT, Coding
+from jaxord.data.formulas.coding import CONSTANT, Coding
 from jaxord.models.base.cutpoints import cutpoint_names
 from jaxord.models.base.family import MAIN, Family, Linear, Parameter, Shared, Thresholds
 

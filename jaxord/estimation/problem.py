@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.sample import Sample
-from jaxord.data.sampling import Sampling
-from jaxord.engine import processes
-from jaxord.engine.devices import Placement
-from jaxord.engine.likelihood import Likelihood
-from jaxord.engine.newton import Objective, Rules
-from jaxord.engine.rows import RowLikelihood
+from jaxord.data.samples.sample import Sample
+from jaxord.data.surveys.sampling import Sampling
+from jaxord.engine.execution import processes
+from jaxord.engine.execution.devices import Placement
+from jaxord.engine.likelihoods.protocol import Likelihood
+from jaxord.engine.likelihoods.rows import RowLikelihood
+from jaxord.engine.solver.newton import Objective, Rules
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.matrices import Matrices
 from jaxord.estimation.model import Model
@@ -48,8 +48,8 @@ class Problem:
 
     @property
     def shares(self) -> np.ndarray:
-        census = self.sample.census
-        return np.array([share or 0.5 / census.nobs for share in census.shares])
+        summary = self.sample.summary
+        return np.array([share or 0.5 / summary.nobs for share in summary.shares])
 
     def objective(self, likelihood: Any = None, layout: Layout | None = None) -> Objective:
         """What is maximised, as a function of the free parameters."""
@@ -83,7 +83,7 @@ class Problem:
 
     def with_model(self, model: Model, sample: Sample | None = None) -> "Problem":
         """Another model on the same matrix, which is not built again."""
-        return pose_rows(model, sample or self.sample, self.matrices)
+        return rows_problem(model, sample or self.sample, self.matrices)
 
     def reweighted(self, weights: np.ndarray) -> "Problem":
         return self.with_model(
@@ -110,7 +110,7 @@ class Problem:
         return self
 
 
-def pose_rows(model: Model, sample: Sample, matrices: Matrices) -> Problem:
+def rows_problem(model: Model, sample: Sample, matrices: Matrices) -> Problem:
     model.check_size()
     likelihood = model.on(matrices.whole, sample.y, sample.weights)
     return Problem(model, sample, likelihood, sample.sampling, matrices.whole.placement, matrices)

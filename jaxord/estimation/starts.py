@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxord.data.coding import Coding
-from jaxord.engine.newton import Rules, Status, maximise
-from jaxord.engine.objectives import penalised
+from jaxord.data.formulas.coding import Coding
+from jaxord.engine.solver.newton import Rules, Status, maximise
+from jaxord.engine.solver.objectives import penalised
 from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.problem import Problem
@@ -43,9 +43,9 @@ def _rough(
     if thin is None and not whole:
         return np.asarray(starts[0])
     pull = np.full(len(cold), PULL)
-    found = maximise(penalised(problem.objective(thin, layout), pull, cold), starts, ROUGH)
-    value = np.where(found.status == Status.UNDEFINED, -np.inf, found.value)
-    best = found.params[np.argmax(value)]
+    rough = maximise(penalised(problem.objective(thin, layout), pull, cold), starts, ROUGH)
+    value = np.where(rough.status == Status.UNDEFINED, -np.inf, rough.value)
+    best = rough.params[np.argmax(value)]
     if problem.sample.source.sharded:  # processes must agree to the last digit
         best = problem.total(best) / problem.total(np.ones(1))
     return np.asarray(best)
@@ -76,7 +76,7 @@ def _from_pilot(problem: Problem) -> np.ndarray:
     )
 
 
-def carried_over(params: np.ndarray, old: Layout, new: Layout) -> np.ndarray:
+def start_from(params: np.ndarray, old: Layout, new: Layout) -> np.ndarray:
     """Free parameters for `new`, from those reported for `old`, which frees other slopes."""
     exact, by_term = dict(zip(old.labels, params, strict=True)), {}  # type: ignore[var-annotated]
     for parameter, value in zip(old.parameters, params, strict=True):

@@ -10,7 +10,7 @@ from jaxord.console import for_console
 from jaxord.estimation.uncertainty.joint_tests import Test
 
 
-class Noted(pd.DataFrame):
+class FrameWithNotes(pd.DataFrame):
     """A data frame that shows the sentences in `attrs["notes"]` beneath it."""
 
     def __repr__(self) -> str:
@@ -26,8 +26,8 @@ class Noted(pd.DataFrame):
         )
 
 
-def noted(frame: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
-    result = Noted(frame)
+def annotated(frame: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
+    result = FrameWithNotes(frame)
     result.attrs["notes"] = list(notes)
     return result
 
@@ -62,4 +62,4 @@ def test_table(
     unused = (["df_denom"] if frame["df_denom"].isna().all() else []) + (
         ["method"] if not frame["method"].any() else []
     )
-    return noted(frame.drop(columns=unused).assign(**columns), notes)
+    return annotated(frame.drop(columns=unused).assign(**columns), notes)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from jaxord.data.coding import Coding
-from jaxord.data.factors import Factor
+from jaxord.data.formulas.coding import Coding
+from jaxord.data.formulas.factors import Factor
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.present.wording import variable_label

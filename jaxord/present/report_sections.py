@@ -12,20 +12,21 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from jaxord.data.sampling import clustered
+from jaxord.data.surveys.sampling import clustered
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
-from jaxord.inference.departures import OMNIBUS
-from jaxord.inference.goodness import goodness_of_fit
-from jaxord.inference.selection import OPTIMISM, Recommendation, ratio_text
-from jaxord.inference.shifts import ALPHA, MOST_RATIO, TOLERANCE
-from jaxord.inference.terms import term_tests
-from jaxord.present import plot, summary
+from jaxord.inference.comparison.selection import OPTIMISM, Recommendation, ratio_text
+from jaxord.inference.diagnostics.goodness import goodness_of_fit
+from jaxord.inference.parallel.shifts import ALPHA, MOST_RATIO, TOLERANCE
+from jaxord.inference.parallel.slope_tests import OMNIBUS
+from jaxord.inference.parameters.terms import term_tests
+from jaxord.present import plot
 from jaxord.present.descriptive import describe_sample
 from jaxord.present.explain import sentences
 from jaxord.present.models_table import table as models_table
 from jaxord.present.plot.coefficients import MOST_ROWS, forest_height
 from jaxord.present.rows import flow, unknown_note
+from jaxord.present.summary import facts
 from jaxord.present.table import with_notes
 from jaxord.present.text import degrees, interval, number, p_value
 from jaxord.present.wording import title, variable_label
@@ -80,57 +81,57 @@ def _figure(draw: Callable[..., Any], caption: str, height: float, wide: bool = 
     return {"data": base64.b64encode(buffer.getvalue()).decode(), "caption": caption, "wide": wide}
 
 
-def _coefficients(found: Estimate, draw: Any, caption: str, per_row: int) -> Iterator[Item]:
-    coding = found.model.coding
+def _coefficients(fit: Estimate, draw: Any, caption: str, per_row: int) -> Iterator[Item]:
+    coding = fit.model.coding
     references = sum(factor.levels is not None for factor in coding.factors)
     height = forest_height(min(len(coding.formulas["main"]) + references, MOST_ROWS), per_row)
-    yield Item("figures", [_figure(partial(draw, found), caption, height, wide=True)])
+    yield Item("figures", [_figure(partial(draw, fit), caption, height, wide=True)])
 
 
-def sample_section(found: Estimate) -> Iterator[Item]:
-    yield Item("facts", [fact for fact in summary.facts(found) if fact[0] in _ABOUT_THE_SAMPLE])
-    census = found.census
-    steps = [("Read", census.rows), *flow(census, partial(variable_label, found))]
-    left = np.cumsum([census.rows, *(-rows for _, rows in steps[1:])])
+def sample_section(fit: Estimate) -> Iterator[Item]:
+    yield Item("facts", [fact for fact in facts(fit) if fact[0] in _ABOUT_THE_SAMPLE])
+    summary = fit.summary
+    steps = [("Read", summary.rows), *flow(summary, partial(variable_label, fit))]
+    left = np.cumsum([summary.rows, *(-rows for _, rows in steps[1:])])
     columns = {
         "Rows": [*(cause for cause, _ in steps), "Fitted"],
         "Left out": ["", *(f"{rows:,}" for _, rows in steps[1:]), ""],
-        "Remaining": [f"{rows:,}" for rows in (*left, census.used)],
+        "Remaining": [f"{rows:,}" for rows in (*left, summary.used)],
     }
     notes = ["Each row is counted under the first cause that it has."] * (len(steps) > 2)
-    yield _table(columns, *notes, *([f"{unknown_note(census)}."] if census.unknown else []))
+    yield _table(columns, *notes, *([f"{unknown_note(summary)}."] if summary.unknown else []))
 
 
-def table_one_section(found: Estimate) -> Iterator[Item]:
-    if found.model.spec.has_cases:
-        raise found.refuse("Table 1", "its outcome belongs to cases, not rows.")
-    coding, sample = found.model.coding, found.rows("report").problem.sample
-    if found.model.latent and not sample.request.cluster:  # a group's rows are not independent
-        sample = replace(sample, sampling=clustered(sample.carried[sample.request.groups[0]]))
+def table_one_section(fit: Estimate) -> Iterator[Item]:
+    if fit.model.spec.has_cases:
+        raise fit.refuse("Table 1", "its outcome belongs to cases, not rows.")
+    coding, sample = fit.model.coding, fit.rows("report").problem.sample
+    if fit.model.latent and not sample.request.cluster:  # a group's rows are not independent
+        sample = replace(sample, sampling=clustered(sample.auxiliary[sample.request.groups[0]]))
     groups = [name for name, variable in coding.variables.items() if variable.groups]
     yield Item("table", describe_sample(sample, coding.predictors(), groups))
 
 
-def model_section(found: Estimate) -> Iterator[Item]:
+def model_section(fit: Estimate) -> Iterator[Item]:
     yield Item(
         "facts",
-        [fact for fact in summary.facts(found) if fact[0] not in (*_ABOUT_THE_SAMPLE, "Rows")],
+        [fact for fact in facts(fit) if fact[0] not in (*_ABOUT_THE_SAMPLE, "Rows")],
     )
-    yield Item("table", models_table(found, names=["Estimate"]))
-    levels = {p.level for p in found.model.layout.parameters if p.kind == "coefficient"}
+    yield Item("table", models_table(fit, names=["Estimate"]))
+    levels = {p.level for p in fit.model.layout.parameters if p.kind == "coefficient"}
     caption = "The coefficients, with 95% intervals."
-    yield from attempted(_coefficients(found, plot.forest, caption, len(levels)))
-    yield Item("details", ("Each estimate in words", list(sentences(found))))
+    yield from attempted(_coefficients(fit, plot.forest, caption, len(levels)))
+    yield Item("details", ("Each estimate in words", list(sentences(fit))))
 
 
-def checks_section(found: Estimate, choice: Recommendation | None) -> Iterator[Item]:
+def checks_section(fit: Estimate, choice: Recommendation | None) -> Iterator[Item]:
     if choice is not None and choice.evidence is not None:
-        yield from attempted(_parallel_slopes(found, choice.evidence))
-    yield from attempted(_terms(found))
-    yield from attempted(_goodness(found))
+        yield from attempted(_parallel_slopes(fit, choice.evidence))
+    yield from attempted(_terms(fit))
+    yield from attempted(_goodness(fit))
 
 
-def _parallel_slopes(found: Estimate, evidence: pd.DataFrame) -> Iterator[Item]:
+def _parallel_slopes(fit: Estimate, evidence: pd.DataFrame) -> Iterator[Item]:
     yield Item("heading", "Are the slopes parallel?")
     yield Item(
         "text",
@@ -148,29 +149,29 @@ def _parallel_slopes(found: Estimate, evidence: pd.DataFrame) -> Iterator[Item]:
         "Verdict": list(evidence.verdict),
     }
     named = evidence.rename(index={OMNIBUS: "All terms"})
-    yield _tests(named, "Term", partial(variable_label, found), **more)
+    yield _tests(named, "Term", partial(variable_label, fit), **more)
     caption = "Each coefficient by cutpoint, against the common slope."
-    yield from _coefficients(found, plot.cutpoints, caption, len(found.model.levels) - 1)
+    yield from _coefficients(fit, plot.cutpoints, caption, len(fit.model.levels) - 1)
 
 
-def _terms(found: Estimate) -> Iterator[Item]:
+def _terms(fit: Estimate) -> Iterator[Item]:
     yield Item("heading", "Does each term matter?")
-    yield _tests(term_tests(found), "Term", partial(variable_label, found))
+    yield _tests(term_tests(fit), "Term", partial(variable_label, fit))
 
 
-def _goodness(found: Estimate) -> Iterator[Item]:
+def _goodness(fit: Estimate) -> Iterator[Item]:
     def name(test: str) -> str:
         return test.replace("_deviance", ", deviance").replace("_", "-").title()
 
     yield Item("heading", "Do the predictions match the data?")
-    yield _tests(goodness_of_fit(found), "Test", name)
+    yield _tests(goodness_of_fit(fit), "Test", name)
     caption = "Observed against predicted, in tenths of each level's prediction."
-    yield Item("figures", [_figure(partial(plot.observed_predicted, found), caption, 3.5)])
+    yield Item("figures", [_figure(partial(plot.observed_predicted, fit), caption, 3.5)])
 
 
-def alternatives_section(found: Estimate, best: Estimate, choice: Recommendation) -> Iterator[Item]:
+def alternatives_section(fit: Estimate, best: Estimate, choice: Recommendation) -> Iterator[Item]:
     table = choice.comparison
-    criteria = {"Design-based AIC": "aic"} if found.weighted else {"AIC": "aic", "BIC": "bic"}
+    criteria = {"Design-based AIC": "aic"} if fit.weighted else {"AIC": "aic", "BIC": "bic"}
     columns = {
         "Model": list(table.index),
         "Parameters": list(table.n_params),
@@ -183,7 +184,7 @@ def alternatives_section(found: Estimate, best: Estimate, choice: Recommendation
     yield _table(columns, "p and shift compare each model with the freest of its kind.")
     yield Item("strong", f"Recommendation: the {choice.recommended} model.")
     yield Item("list", [*choice.reasons, OPTIMISM])
-    if best is not found:
+    if best is not fit:
         yield Item("table", models_table(best, names=[choice.recommended]))
 
 

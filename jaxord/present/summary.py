@@ -10,8 +10,8 @@ import pandas as pd
 
 from jaxord.estimation.estimate import Estimate
 from jaxord.inference.calibration.reference import WALD
-from jaxord.inference.choices import random_covariance
-from jaxord.inference.coefficients import exponentiated, tidy
+from jaxord.inference.choice.shares import random_covariance
+from jaxord.inference.parameters.coefficients import exponentiated, tidy
 from jaxord.inference.results import p_phrase
 from jaxord.present.meaning import term_notes
 from jaxord.present.rows import rows_line
@@ -28,25 +28,29 @@ def _labelled(name: str, label: str) -> str:
     return f"{name} ({label})" if label else name
 
 
-def _outcome(found: Estimate) -> str:
-    census, levels = found.census, found.model.levels
+def _outcome(fit: Estimate) -> str:
+    summary, levels = fit.summary, fit.model.levels
     shown = [
         f"{level} ({count:,})"
-        for level, count in zip(levels[:_MOST_LISTED], census.counts, strict=False)
+        for level, count in zip(levels[:_MOST_LISTED], summary.counts, strict=False)
     ]
     if len(levels) > _MOST_LISTED:
-        shown = [*shown[:3], f"… {len(levels):,} levels …", f"{levels[-1]} ({census.counts[-1]:,})"]
-    listing = (" < " if found.model.family.ordered else ", ").join(shown)
-    text = f"{_labelled(census.outcome, census.label)}: {listing}"
-    if not found.model.spec.ordered:
-        text += f"; reference {levels[found.model.spec.reference]}"
-    if empty := census.empty_levels:
+        shown = [
+            *shown[:3],
+            f"… {len(levels):,} levels …",
+            f"{levels[-1]} ({summary.counts[-1]:,})",
+        ]
+    listing = (" < " if fit.model.family.ordered else ", ").join(shown)
+    text = f"{_labelled(summary.outcome, summary.label)}: {listing}"
+    if not fit.model.spec.ordered:
+        text += f"; reference {levels[fit.model.spec.reference]}"
+    if empty := summary.empty_levels:
         text += f". Left out, with no rows: {', '.join(map(str, empty[:_MOST_LISTED]))}"
     return text
 
 
-def predictor_lines(found: Estimate) -> Iterator[str]:
-    coding = found.model.coding
+def predictor_lines(fit: Estimate) -> Iterator[str]:
+    coding = fit.model.coding
     for name in coding.predictors():
         variable = coding.variables[name]
         own = [factor for factor in coding.factors if factor.expression.variables == (name,)]
@@ -70,29 +74,29 @@ def predictor_lines(found: Estimate) -> Iterator[str]:
         yield f"{coding.columns[coding.offset].name}: offset"
 
 
-def errors_line(found: Estimate) -> str:
-    total = found.census.weighted_total
-    line, df = found.uncertainty.description, found.uncertainty.common_df
+def errors_line(fit: Estimate) -> str:
+    total = fit.summary.weighted_total
+    line, df = fit.uncertainty.description, fit.uncertainty.common_df
     line += "" if df is None else f", {df:,.0f} df"
     return line + ("" if total is None else f"; weighted total {total:,.0f}")
 
 
-def facts(found: Estimate) -> Facts:
+def facts(fit: Estimate) -> Facts:
     """What was fitted, and to what."""
-    model, spec = found.model, found.model.spec
-    steps = [f"{number}. {step}" for number, step in enumerate(found.steps, 1)]
+    model, spec = fit.model, fit.model.spec
+    steps = [f"{number}. {step}" for number, step in enumerate(fit.steps, 1)]
     pairs = [
         ("Formula", model.formula),
         ("Equation", model.family.equation),
-        ("Outcome", _outcome(found)),
-        ("Direction", direction(found)),
-        *_under("Predictors", predictor_lines(found)),
+        ("Outcome", _outcome(fit)),
+        ("Direction", direction(fit)),
+        *_under("Predictors", predictor_lines(fit)),
         ("Nonparallel", ", ".join(spec.nonparallel)),
         *_under("Chosen by", steps),
         *spec.facts(model.levels),
-        ("Subset", found.census.subset),
-        ("Rows", rows_line(found.census)),
-        ("Std. errors", errors_line(found)),
+        ("Subset", fit.summary.subset),
+        ("Rows", rows_line(fit.summary)),
+        ("Std. errors", errors_line(fit)),
     ]
     return [(name, text) for name, text in pairs if text]
 
@@ -101,16 +105,16 @@ def _under(heading: str, lines: Iterable[str]) -> Facts:
     return [("" if k else heading, line) for k, line in enumerate(lines)]
 
 
-def _table(found: Estimate, table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
-    table, measure = table.copy(), found.model.family.measure
-    table["label"] = found.model.layout.labels
+def _table(fit: Estimate, table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
+    table, measure = table.copy(), fit.model.family.measure
+    table["label"] = fit.model.layout.labels
     thresholds = table.index[table.kind == "threshold"]
     hidden = thresholds[2:-2] if len(thresholds) > _MOST_THRESHOLDS else thresholds[:0]
     table = table.drop(hidden)
-    header = ["", "estimate", "std. error", "z" if found.df is None else "t", "p"]
+    header = ["", "estimate", "std. error", "z" if fit.df is None else "t", "p"]
     header += [measure] if measure else []
-    header.append("95% percentile interval" if found.draws else "95% interval")
-    ratios = exponentiated(found, table.copy()) if measure else table
+    header.append("95% percentile interval" if fit.draws else "95% interval")
+    ratios = exponentiated(fit, table.copy()) if measure else table
     rows = []
     for row, ratio in zip(table.itertuples(), ratios.itertuples(), strict=True):
         tested = row.kind not in ("threshold", "nest", "score") and np.isfinite(row.p_value)
@@ -132,28 +136,28 @@ def _table(found: Estimate, table: pd.DataFrame) -> tuple[list[str], list[list[s
     return header, [cells + [""] * (len(header) - len(cells)) for cells in rows]
 
 
-def _closing(found: Estimate, table: pd.DataFrame, statistics: Mapping[str, Any]) -> Facts:
+def _closing(fit: Estimate, table: pd.DataFrame, statistics: Mapping[str, Any]) -> Facts:
     """How well it fits, and what to beware of."""
-    correlated = any(row != column for row, column in found.model.spec.spread_entries())
+    correlated = any(row != column for row, column in fit.model.spec.spread_entries())
     pairs = [
-        *_under("Terms", term_notes(found)),
-        *_under("Corrected", correction_notes(found, table)),
-        *(_likelihood_facts(found, statistics) if np.isfinite(found.loglik) else []),
-        ("Groups", _groups_line(found, statistics) if "n_groups" in statistics else ""),
+        *_under("Terms", term_notes(fit)),
+        *_under("Corrected", correction_notes(fit, table)),
+        *(_likelihood_facts(fit, statistics) if np.isfinite(fit.loglik) else []),
+        ("Groups", _groups_line(fit, statistics) if "n_groups" in statistics else ""),
         ("Nests", _test_line("nest_lr", "against conditional logit, LR", statistics)),
-        *_under("Implied", _implied_lines(found) if correlated else []),
-        ("Computed", f"on {found.device}, in {found.iterations} Newton steps"),
-        *(("Warning", note) for note in found.notes),
+        *_under("Implied", _implied_lines(fit) if correlated else []),
+        ("Computed", f"on {fit.device}, in {fit.iterations} Newton steps"),
+        *(("Warning", note) for note in fit.notes),
     ]
     return [(name, text) for name, text in pairs if text]
 
 
-def correction_notes(found: Estimate, table: pd.DataFrame) -> Iterator[str]:
+def correction_notes(fit: Estimate, table: pd.DataFrame) -> Iterator[str]:
     """Which of `tidy`'s p-values and intervals are not the large-sample ones."""
-    parameters = found.model.layout.parameters
+    parameters = fit.model.layout.parameters
     names = np.array(
         [
-            variable_label(found, p.variable) if p.column and p.variable else f"{p.kind}s"
+            variable_label(fit, p.variable) if p.column and p.variable else f"{p.kind}s"
             for p in parameters
         ]
     )
@@ -162,12 +166,12 @@ def correction_notes(found: Estimate, table: pd.DataFrame) -> Iterator[str]:
         yield f"the usual intervals would not hold for some estimates of {which} ({method})"
 
 
-def _likelihood_facts(found: Estimate, statistics: Mapping[str, float]) -> Facts:
-    likelihood = f"log-likelihood {found.loglik:.4f}"
+def _likelihood_facts(fit: Estimate, statistics: Mapping[str, float]) -> Facts:
+    likelihood = f"log-likelihood {fit.loglik:.4f}"
     criteria = f"AIC {statistics['aic']:.2f}, BIC {statistics['bic']:.2f}"
-    if found.weighted:
+    if fit.weighted:
         likelihood, criteria = f"pseudo {likelihood}", f"design-based AIC {statistics['aic']:.2f}"
-    if found.crossed:
+    if fit.crossed:
         criteria = ""
     elif np.isfinite(statistics["null_loglik"]):
         likelihood += f" (null {statistics['null_loglik']:.4f})"
@@ -188,10 +192,10 @@ def _test_line(key: str, name: str, statistics: Mapping[str, Any]) -> str:
     return f"{line} (by the {method} test)" if method else line
 
 
-def _groups_line(found: Estimate, statistics: Mapping[str, float]) -> str:
-    assert found.model.latent is not None
+def _groups_line(fit: Estimate, statistics: Mapping[str, float]) -> str:
+    assert fit.model.latent is not None
     parts = [
-        f"{statistics['n_groups']:,.0f}, by {found.model.latent.points}-point adaptive quadrature"
+        f"{statistics['n_groups']:,.0f}, by {fit.model.latent.points}-point adaptive quadrature"
     ]
     if np.isfinite(statistics["icc"]):
         parts.append(f"intraclass correlation {statistics['icc']:.3f}")
@@ -203,8 +207,8 @@ def _groups_line(found: Estimate, statistics: Mapping[str, float]) -> str:
     return "; ".join(parts) + ". Slopes are conditional on the group"
 
 
-def _implied_lines(found: Estimate) -> Iterator[str]:
-    covariance = random_covariance(found)
+def _implied_lines(fit: Estimate) -> Iterator[str]:
+    covariance = random_covariance(fit)
     sd = np.sqrt(np.diag(covariance))
     correlations = covariance / np.outer(sd, sd)
     for k, name in enumerate(covariance):
@@ -227,18 +231,18 @@ def _wrapped(facts: Facts) -> list[str]:
     ]
 
 
-def as_text(found: Estimate, statistics: Mapping[str, float]) -> str:
-    table = tidy(found)
+def as_text(fit: Estimate, statistics: Mapping[str, float]) -> str:
+    table = tidy(fit)
     parts = [
-        [printable(title(found))],
-        _wrapped(facts(found)),
-        aligned(*_table(found, table)),
-        _wrapped(_closing(found, table, statistics)),
+        [printable(title(fit))],
+        _wrapped(facts(fit)),
+        aligned(*_table(fit, table)),
+        _wrapped(_closing(fit, table, statistics)),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts)
 
 
-def as_html(found: Estimate, statistics: Mapping[str, float]) -> str:
+def as_html(fit: Estimate, statistics: Mapping[str, float]) -> str:
     def line(cells: list[str], tag: str, align: str) -> str:
         sides = zip(["left", *[align] * (len(cells) - 1)], cells, strict=True)
         inner = (f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>' for side, cell in sides)
@@ -247,11 +251,11 @@ def as_html(found: Estimate, statistics: Mapping[str, float]) -> str:
     def listing(pairs: Facts) -> str:
         return f"<table>{''.join(line(list(pair), 'td', 'left') for pair in pairs)}</table>"
 
-    table = tidy(found)
-    header, rows = _table(found, table)
+    table = tidy(fit)
+    header, rows = _table(fit, table)
     head = line(header, "th", "right")
     lines = "".join(line(row, "td", "right") for row in rows)
-    body = f"<h4>{escape(title(found))}</h4>{listing(facts(found))}"
+    body = f"<h4>{escape(title(fit))}</h4>{listing(facts(fit))}"
     body += f"<table><thead>{head}</thead><tbody>{lines}</tbody></table>"
-    body += listing(_closing(found, table, statistics))
+    body += listing(_closing(fit, table, statistics))
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.inference.selection import ratio_text
-from jaxord.inference.shifts import verdicts
+from jaxord.inference.comparison.selection import ratio_text
+from jaxord.inference.parallel.shifts import verdicts
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -46,7 +46,8 @@ def unpacked(path: Path) -> Iterator[Path]:
 @contextmanager
 def _copied(packed: IO[bytes], suffix: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        with open(plain := Path(folder, f"data{suffix}"), "wb") as file:
+        plain = Path(folder, f"data{suffix}")
+        with open(plain, "wb") as file:
             while piece := packed.read(1 << 24):
                 if file.write(piece) and file.tell() > MOST_UNPACKED_BYTES:
                     raise DataError(

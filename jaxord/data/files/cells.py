@@ -110,7 +110,8 @@ def _spelt_numbers(name: str, given: Any, mark: str | None, delimiter: str) -> A
     # Beside decimal points, "1,2" in a file of commas is a list of answers.
     if not marks or (marks == [","] and mark == "." and delimiter == ","):
         return None
-    if len(marks) == 2 and len(either := values.filter(pc.match_substring_regex(values, "[.,]"))):
+    either = values.filter(pc.match_substring_regex(values, "[.,]"))
+    if len(marks) == 2 and len(either):
         if mark is None and (delimiter == ";" or pc.match_substring(either, ",").true_count):
             raise DataError(
                 f"In the column {name!r}, {either[0].as_py()!r} could be a decimal or a number of "

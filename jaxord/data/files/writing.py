@@ -13,7 +13,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
         return
     target = target.resolve()
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".jaxord-") as folder:
-        with open(draft := Path(folder, "draft"), "wb") as file:
+        draft = Path(folder, "draft")
+        with open(draft, "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -118,7 +118,7 @@ def _text_categories(dtype: Any) -> list[str]:
     return categories if all(isinstance(one, str) for one in categories) else []
 
 
-def carried_codebook(dtype: Any) -> Codebook:
+def codebook_of(dtype: Any) -> Codebook:
     """The one that a categorical carries."""
     name = dtype.categories.name if isinstance(dtype, pd.CategoricalDtype) else None
     return name if isinstance(name, Codebook) else NO_CODEBOOK
@@ -134,13 +134,13 @@ class Labelled(pd.Categorical):
     def set_categories(self, new_categories: Any, ordered: Any = None, rename: bool = False) -> Any:
         """pandas removes and reorders categories through this."""
         changed = super().set_categories(new_categories, ordered, rename)
-        codebook, new = carried_codebook(self.dtype), list(changed.categories)
+        codebook, new = codebook_of(self.dtype), list(changed.categories)
         if rename:
             codebook = codebook.renamed(dict(zip(self.categories, new, strict=False)))
         return self._carrying(changed, codebook.in_order_of(new))
 
     def add_categories(self, new_categories: Any) -> Any:
-        return self._carrying(super().add_categories(new_categories), carried_codebook(self.dtype))
+        return self._carrying(super().add_categories(new_categories), codebook_of(self.dtype))
 
     def rename_categories(self, new_categories: Any) -> Any:
         return self.set_categories(
@@ -156,13 +156,13 @@ class Labelled(pd.Categorical):
     @classmethod
     def _concat_same_type(cls, to_concat: Sequence[Any], axis: int = 0) -> Any:
         joined = pd.Categorical._concat_same_type(to_concat, axis)
-        codebook = reduce(Codebook.joined, (carried_codebook(one.dtype) for one in to_concat))
+        codebook = reduce(Codebook.joined, (codebook_of(one.dtype) for one in to_concat))
         return to_concat[0]._carrying(joined, codebook) if axis == 0 else joined
 
 
 def with_codebook(column: pd.Series, codebook: Codebook) -> pd.Series:
     """A categorical column that carries `codebook`."""
-    if codebook == carried_codebook(column.dtype):
+    if codebook == codebook_of(column.dtype):
         return column
     categories = column.cat.categories.rename(None if codebook == NO_CODEBOOK else codebook)
     values = Labelled.from_codes(column.array.codes, categories, column.cat.ordered)
@@ -176,9 +176,7 @@ def with_codebooks(
     frame.attrs, stored = {}, dict(attrs.get(ATTRIBUTE, {}))
     dtypes = dict(frame.dtypes.items())
     for name, codebook in codebooks.items():
-        if isinstance(dtypes[name], pd.CategoricalDtype) and codebook != carried_codebook(
-            dtypes[name]
-        ):
+        if isinstance(dtypes[name], pd.CategoricalDtype) and codebook != codebook_of(dtypes[name]):
             frame[name] = with_codebook(frame[name], codebook)
         stored.pop(name, None)
         if codebook != NO_CODEBOOK:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.coding import Coding
-from jaxord.data.formula import Expression
+from jaxord.data.formulas.coding import Coding
+from jaxord.data.formulas.parsing import Expression
 from jaxord.data.labels.suspects import may_hold_suspects, suspect_codes
 from jaxord.data.source import Source
 from jaxord.data.values import as_numbers, distinct

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxord.engine.information import Dense
+from jaxord.engine.solver.information import Dense
 from jaxord.estimation.corrections.protocol import SATTERTHWAITE, Correction, JointCorrection
 from jaxord.estimation.corrections.scores import inverse_root
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.uncertainty.covariance import carried, inverse
+from jaxord.estimation.uncertainty.covariance import inverse, transformed
 from jaxord.models.random_intercept import RandomIntercept
 
 _GROUPS_PER_PARAMETER = 50
@@ -37,8 +37,8 @@ class FewGroups:
 
     def joint(self, jacobian: np.ndarray) -> JointCorrection:
         """Comparisons within groups are kept apart from those between them."""
-        whitening = inverse_root(carried(self.whole, jacobian)).T
-        shares, ways = np.linalg.eigh(carried(self.between, whitening @ jacobian))
+        whitening = inverse_root(transformed(self.whole, jacobian)).T
+        shares, ways = np.linalg.eigh(transformed(self.between, whitening @ jacobian))
         sides = [side for side in (shares < 0.5, shares >= 0.5) if side.any()]
         parts = tuple((ways[:, side].T @ whitening, self._together(shares[side])) for side in sides)
         return self._together(shares)._replace(parts=parts if len(parts) > 1 else ())
@@ -66,7 +66,7 @@ def few_groups(problem: Problem, free: np.ndarray) -> FewGroups | None:
         return None
     now, then = (inverse(Dense(one[None, fixed][:, :, fixed])) for one in information.matrix)
     whitening = inverse_root(now)
-    growth, ways = np.linalg.eigh(carried(then - now, whitening.T))
+    growth, ways = np.linalg.eigh(transformed(then - now, whitening.T))
     shares = np.clip(growth / max(growth[-1], 1e-12), 0, 1)
     report = (layout.report @ np.eye(layout.size))[:, fixed]
     loadings = report @ now @ whitening @ ways

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxord.data.sampling import Stage
+from jaxord.data.surveys.sampling import Stage
 from jaxord.data.values import places_within
 from jaxord.estimation.corrections.protocol import (
     MOST_INFLATION,

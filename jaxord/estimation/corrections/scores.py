@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.data.sampling import Sampling
-from jaxord.engine.blocks import Matrix, cut_into_chunks, write_rows
-from jaxord.engine.derivatives import every_level, row_scores
-from jaxord.engine.slots import Inputs, RowModel
-from jaxord.estimation.aliasing import cross_products
+from jaxord.data.surveys.sampling import Sampling
+from jaxord.engine.execution.blocks import Matrix, cut_into_chunks, write_rows
+from jaxord.engine.likelihoods.derivatives import every_level, row_scores
+from jaxord.engine.likelihoods.slots import Inputs, RowModel
+from jaxord.estimation.identification.aliasing import cross_products
 from jaxord.estimation.problem import Problem
 
 MOST_VALUES = 1 << 25

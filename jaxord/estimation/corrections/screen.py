@@ -27,7 +27,7 @@ def guess_sparseness(
     if columns and small and (variances < _WELL_KNOWN).all():
         return float(rarity * _from_leverage(problem, sorted(columns)))
     # A slope's variance is about 3/m for a group of m rows.
-    groups = variances.sum() / 3 + 1 / sample.census.nobs
+    groups = variances.sum() / 3 + 1 / sample.summary.nobs
     squares = sample.weights**2 if sample.weighted else np.ones(1)
     return float(rarity * groups * (squares**2).mean() / squares.mean() ** 2)
 

@@ -19,7 +19,7 @@ from jaxord.estimation.corrections.protocol import (
 )
 from jaxord.estimation.corrections.scores import Scores, scores_at
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.uncertainty.covariance import Covariance, of
+from jaxord.estimation.uncertainty.covariance import Covariance, covariance_of
 
 METHOD = "widened for the scale"
 _PER_VARIANCE = 6
@@ -72,7 +72,7 @@ def uncertain_scale(
     rows = np.eye(len(layout.parameters))[layout.where(kind="scale")]
     if not len(rows) or problem.units is not None:
         return inner
-    covariance = rows @ inner.independent() @ rows.T if inner else of(naive, rows)
+    covariance = rows @ inner.independent() @ rows.T if inner else covariance_of(naive, rows)
     noise = _noise(problem, covariance)
     scores = scores_at(problem, free) if _PER_VARIANCE * noise.max() > _NEGLIGIBLE else None
     return UncertainScale(inner, scores, noise[scores.units]) if scores else inner

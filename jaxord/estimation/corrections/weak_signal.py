@@ -13,7 +13,7 @@ from jaxord.estimation.corrections.protocol import (
 from jaxord.estimation.corrections.scores import inverse_root
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.uncertainty.covariance import Covariance, of
+from jaxord.estimation.uncertainty.covariance import Covariance, covariance_of
 
 _CLEAR = 200
 """A χ² this many times the noise's degrees of freedom leaves no doubt, whatever the design."""
@@ -33,14 +33,14 @@ def roots(problem: Problem, remaining: np.ndarray) -> np.ndarray:
 def design_effect(model: Model, naive: Covariance, actual: Covariance) -> float:
     """The slopes' mean design effect, but at least one."""
     slopes = np.eye(len(model.layout.parameters))[model.layout.where(kind="coefficient")]
-    unit = inverse_root(of(naive, slopes)).T @ slopes
-    return max(float(np.trace(of(actual, unit))) / max(len(unit), 1), 1.0)
+    unit = inverse_root(covariance_of(naive, slopes)).T @ slopes
+    return max(float(np.trace(covariance_of(actual, unit))) / max(len(unit), 1), 1.0)
 
 
 def is_clear(model: Model, params: np.ndarray, naive: Covariance) -> bool:
     """With one column the model is the multinomial, whose errors need no help."""
     slopes = np.eye(len(params))[model.layout.where(kind="coefficient")]
-    statistic = ((slopes @ params @ inverse_root(of(naive, slopes))) ** 2).sum()
+    statistic = ((slopes @ params @ inverse_root(covariance_of(naive, slopes))) ** 2).sum()
     return len(slopes) == 1 or bool(statistic > _CLEAR * _noise(model))
 
 

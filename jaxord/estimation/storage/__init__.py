@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from jaxord.data.allowlist import refuse_unlisted
 from jaxord.data.files.writing import write_atomically
+from jaxord.data.formulas.allowlist import refuse_unlisted
 from jaxord.errors import DataError
 from jaxord.estimation.corrections.protocol import record
 from jaxord.estimation.estimate import Estimate
@@ -16,7 +16,7 @@ from jaxord.estimation.estimators import ESTIMATORS
 from jaxord.estimation.model import Model
 from jaxord.estimation.storage import from_version_1
 from jaxord.estimation.storage.schema import DESIGN, MODEL, RESULTS
-from jaxord.estimation.uncertainty.covariance import Implied, Known
+from jaxord.estimation.uncertainty.covariance import BorderedCovariance, FullCovariance
 from jaxord.models.base.family import Family
 from jaxord.models.base.spec import Spec
 from jaxord.models.random_intercept import RandomIntercept
@@ -30,7 +30,7 @@ def save(fit: Estimate, path: str | os.PathLike[str]) -> None:
     for factor in model.coding.factors:
         refuse_unlisted(factor.expression, "saved", factor.context)
     corrector = record(fit.corrector, len(fit.params)) if fit.corrector else None
-    naive = Known(fit.naive.matrix) if fit.naive and (fit.df or corrector) else None
+    naive = FullCovariance(fit.naive.matrix) if fit.naive and (fit.df or corrector) else None
     fit = replace(fit, uncertainty=replace(fit.uncertainty, corrector=corrector, naive=naive))
     fitted_by = model.estimator.penalty, model.latent.points if model.latent else 0
     names = model.formula, model.levels, model.layout.labels
@@ -91,7 +91,7 @@ def _estimate(model: Model, results: dict[str, Any]) -> Estimate:
     if results["params"].shape != (len(model.layout.labels),):
         raise ValueError("its parameters are not its model's")
     uncertainty = results["uncertainty"]
-    if isinstance(uncertainty.covariance, Implied):
+    if isinstance(uncertainty.covariance, BorderedCovariance):
         covariance = replace(uncertainty.covariance, report=model.layout.report)
         results["uncertainty"] = replace(uncertainty, covariance=covariance)
     return Estimate(model=model, **results)

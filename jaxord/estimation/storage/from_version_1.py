@@ -130,10 +130,10 @@ def _dropped(old: Document) -> Document:
     return _renamed(old, "formula", "column", "constant") | {"made_of": parts}
 
 
-def _sample(census: Document) -> Document:
+def _sample(summary: Document) -> Document:
     later = {"subset": "", "unknown": 0, "non_answers": {}}
     return _renamed(
-        later | census,
+        later | summary,
         *("outcome", "ordered", "empty_levels", "subset", "units", "weights"),
         label="description",
         counts="level_counts",

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from jaxord.data.census import Census
-from jaxord.data.coding import Alias, Coding, Column
-from jaxord.data.factors import Factor
-from jaxord.data.formula import Expression
+from jaxord.data.formulas.coding import Alias, Coding, Column
+from jaxord.data.formulas.factors import Factor
+from jaxord.data.formulas.parsing import Expression
+from jaxord.data.formulas.variables import Variable
 from jaxord.data.labels.codebook import Codebook
-from jaxord.data.variables import Variable
-from jaxord.engine.information import Bordered
+from jaxord.data.samples.summary import SampleSummary
+from jaxord.engine.solver.information import Bordered
 from jaxord.estimation.corrections.protocol import Recorded
 from jaxord.estimation.storage.codecs import (
     ARRAY,
@@ -27,7 +27,7 @@ from jaxord.estimation.storage.codecs import (
     row,
     variant,
 )
-from jaxord.estimation.uncertainty.covariance import Implied, Known
+from jaxord.estimation.uncertainty.covariance import BorderedCovariance, FullCovariance
 from jaxord.estimation.uncertainty.kinds import Bootstrap, Draws, Imputations, Uncertainty
 
 _CODE = Codec(
@@ -102,7 +102,7 @@ DESIGN = record(
     },
 )
 _SAMPLE = record(
-    Census,
+    SampleSummary,
     {
         "outcome": ("outcome", TEXT),
         "description": ("label", TEXT),
@@ -124,7 +124,7 @@ _SAMPLE = record(
         "sum_of_weights": ("weighted_total", optional(NUMBER)),
     },
 )
-_MATRIX = record(Known, {"values": ("matrix", ARRAY)})
+_MATRIX = record(FullCovariance, {"values": ("matrix", ARRAY)})
 _BANDS = record(
     Bordered,
     {
@@ -135,7 +135,7 @@ _BANDS = record(
     },
 )
 # The map to the reported parameters is not saved, since the model gives it.
-_INFORMATION = record(partial(Implied, report=None), {"values": ("information", _BANDS)})
+_INFORMATION = record(partial(BorderedCovariance, report=None), {"values": ("information", _BANDS)})
 _CORRECTIONS = record(
     Recorded,
     {
@@ -192,7 +192,7 @@ MODEL = row(
 RESULTS = record(
     dict,
     {
-        "sample": ("census", _SAMPLE),
+        "sample": ("summary", _SAMPLE),
         "estimates": ("params", ARRAY),
         "infinite": ("diverging", ARRAY),
         "direction_of_separation": ("heading", optional(ARRAY)),

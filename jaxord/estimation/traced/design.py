@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.data.coding import CONSTANT, Coding, Column
+from jaxord.data.formulas.coding import CONSTANT, Coding, Column
 from jaxord.errors import DataError
 from jaxord.estimation.layout import Layout
 from jaxord.models.base.spec import Spec

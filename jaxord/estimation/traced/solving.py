@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.engine import barrier
 from jaxord.engine.arrays import select
-from jaxord.engine.newton import Objective, Rules, State, has_settled, maximise_traced
-from jaxord.engine.newton import Status as Step
-from jaxord.engine.objectives import added, constrained, penalised
-from jaxord.engine.slots import RowModel
-from jaxord.engine.traced_rows import TracedRows
+from jaxord.engine.likelihoods.slots import RowModel
+from jaxord.engine.likelihoods.traced_rows import TracedRows
+from jaxord.engine.solver import barrier
+from jaxord.engine.solver.newton import Objective, Rules, State, has_settled, maximise_traced
+from jaxord.engine.solver.newton import Status as Step
+from jaxord.engine.solver.objectives import added, constrained, penalised
 from jaxord.estimation.layout import Maps
 from jaxord.estimation.starts import PULL, ROUGH, centred_slot
 from jaxord.estimation.traced.design import Design

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.engine.information import Bordered, Dense
+from jaxord.engine.solver.information import Bordered, Dense
 
 
 @dataclass(frozen=True)
-class Known:
+class FullCovariance:
     matrix: np.ndarray
 
     kind = "matrix"
@@ -22,7 +22,7 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Implied:
+class BorderedCovariance:
     """`report @ inverse(information) @ report.T`, never formed unless `matrix` is asked for."""
 
     information: Bordered
@@ -46,7 +46,7 @@ class Implied:
         return self.times(np.eye(self.report.shape[0]))
 
 
-Covariance = Known | Implied
+Covariance = FullCovariance | BorderedCovariance
 
 
 def inverse(information: Any) -> np.ndarray:
@@ -56,16 +56,16 @@ def inverse(information: Any) -> np.ndarray:
     return np.asarray(solved + solved.T) / 2
 
 
-def carried(matrix: np.ndarray, linear: Any) -> np.ndarray:
+def transformed(matrix: np.ndarray, linear: Any) -> np.ndarray:
     """The covariance of `linear @ x`, given that of x."""
     return np.asarray(linear @ (linear @ matrix).T)
 
 
-def of(covariance: Covariance, jacobian: np.ndarray) -> np.ndarray:
+def covariance_of(covariance: Covariance, jacobian: np.ndarray) -> np.ndarray:
     """The delta method's covariance of a function with this Jacobian."""
     return np.asarray(jacobian @ covariance.times(jacobian.T))
 
 
 def std_errors(covariance: Covariance, jacobian: np.ndarray) -> np.ndarray:
-    """The square roots of the diagonal of `of`."""
+    """The square roots of the diagonal of `covariance_of`."""
     return np.asarray(np.sqrt(np.maximum((jacobian * covariance.times(jacobian.T).T).sum(1), 0)))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from jaxord.estimation.corrections.protocol import MOST_INFLATION, JointCorrection
-from jaxord.estimation.uncertainty.covariance import carried
+from jaxord.estimation.uncertainty.covariance import transformed
 from jaxord.estimation.uncertainty.distributions import chi2_p, f_p
 
 LEVEL, TOLERATED_SIZE = 0.05, 0.06
@@ -97,9 +97,9 @@ def _p_value_in_parts(
     """Lancaster's (1961) combination: each part's p-value is turned into a χ², and these add."""
     total = 0.0
     for part, own in correction.parts:
-        independent = carried(naive, part)
+        independent = transformed(naive, part)
         statistic = quadratic(part @ gap, independent)
-        test = rao_scott(statistic, carried(covariance, part), independent, df, own, True)
+        test = rao_scott(statistic, transformed(covariance, part), independent, df, own, True)
         total += special.chdtri(len(part), test.p_value)
     return float(chi2_p(total, len(gap)))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxord.errors import DataError
 from jaxord.estimation.corrections.protocol import KNOWN_DF, Corrector, JointCorrection
-from jaxord.estimation.uncertainty.covariance import Covariance, carried, of
+from jaxord.estimation.uncertainty.covariance import Covariance, covariance_of, transformed
 from jaxord.estimation.uncertainty.distributions import f_p
 from jaxord.estimation.uncertainty.joint_tests import (
     Test,
@@ -89,7 +89,9 @@ class Uncertainty:
         calibrate: bool,
     ) -> Test:
         """That `gap`, which is `rows @ params` less a constant, is zero. See `wald`."""
-        return wald(gap, of(self.covariance, rows), self.df, naive, correction, calibrate)
+        return wald(
+            gap, covariance_of(self.covariance, rows), self.df, naive, correction, calibrate
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -132,7 +134,7 @@ class Imputations(Uncertainty):
         calibrate: bool,
     ) -> Test:
         """D1 of Li, Raghunathan and Rubin (1991, JASA 86)."""
-        within, between = (carried(part, rows) for part in (self.within, self.between))
+        within, between = (transformed(part, rows) for part in (self.within, self.between))
         count, complete = len(gap), self.df or KNOWN_DF
         if correction is None:
             statistic = quadratic(gap, within) / count if count <= complete else np.nan

@@ -10,13 +10,13 @@ from jaxord.estimation.corrections.scores import lists_outcomes, rows_to_keep
 from jaxord.estimation.corrections.screen import guess_sparseness
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import Model
-from jaxord.estimation.refits import hold
+from jaxord.estimation.refits.constrained import constrained_fits
 from jaxord.estimation.uncertainty.distributions import chi2_p, ratio_bound
 from jaxord.estimation.uncertainty.joint_tests import Test
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.weak_scores import allowing_for_scores
+from jaxord.inference.parameters.wald import linear_test
 from jaxord.inference.results import WILLIAMS
-from jaxord.inference.wald import linear_test
 
 _MOST_SPARSENESS, _MOST_FOR_CURVES = 0.4, 0.25
 """Near these, the usual tests reject 7% of true nulls. Free cumulative curves get there sooner."""
@@ -32,7 +32,7 @@ def null_fit(
     """The refit in which `rows @ params = target`, made when it is first needed."""
 
     def refit() -> NullFit:
-        held = hold(fit, "This test", [(rows, target + np.zeros(len(rows)))])
+        held = constrained_fits(fit, "This test", [(rows, target + np.zeros(len(rows)))])
         return NullFit(fit.problem, held.params[0])
 
     return cache(refit)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from jaxord.data.sample import Sample
-from jaxord.data.sampling import add_by_group
+from jaxord.data.samples.sample import Sample
+from jaxord.data.surveys.sampling import add_by_group
 from jaxord.estimation.corrections.protocol import JointCorrection
 from jaxord.estimation.uncertainty.distributions import chi2_p, ratio_bound
 from jaxord.estimation.uncertainty.joint_tests import Test, rao_scott

@@ -109,12 +109,12 @@ def log_probabilities(
     if z is None:
         return _log_softmax(v, present)[0]
     u = [_standardised(name, z[k] * common.signs[k]) for k, name in enumerate(shape.distributions)]
-    departures = []
+    deviations = []
     for k, name in enumerate(shape.distributions):
         mean = beta[common.columns[k]]
         away = sum(extra[at] * u[j] for at, (i, j) in enumerate(shape.entries) if i == k)
-        departures.append(jnp.exp(mean + away) - mean if name == "lognormal" else away)
-    random = jnp.einsum("kjtu,kur->jtur", block.x[common.columns], jnp.stack(departures))
+        deviations.append(jnp.exp(mean + away) - mean if name == "lognormal" else away)
+    random = jnp.einsum("kjtu,kur->jtur", block.x[common.columns], jnp.stack(deviations))
     return _log_softmax(v[..., None] + random, present[..., None])[0]
 
 

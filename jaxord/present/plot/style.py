@@ -54,13 +54,13 @@ def colours(count: int, ordered: bool) -> list[Any]:
     return list(_OKABE_ITO[:count])
 
 
-def level_colours(found: Estimate, purpose: str) -> list[Any]:
-    if len(found.model.levels) > MOST_LEVELS:
+def level_colours(fit: Estimate, purpose: str) -> list[Any]:
+    if len(fit.model.levels) > MOST_LEVELS:
         raise DataError(
             f"{purpose} shows at most {MOST_LEVELS} levels, and the outcome has "
-            f"{len(found.model.levels):,}. Group them."
+            f"{len(fit.model.levels):,}. Group them."
         )
-    return colours(len(found.model.levels), found.census.ordered)
+    return colours(len(fit.model.levels), fit.summary.ordered)
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], title: str) -> None:

@@ -1,0 +1,1 @@
+"""Which rows a fit uses, and their outcomes and weights."""

@@ -1,0 +1,1 @@
+"""Designs, and the variance of a total under them."""

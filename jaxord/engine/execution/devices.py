@@ -1,0 +1,153 @@
+"""Where the work runs, and the block sizes that suit it."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+
+from jaxord.engine.arrays import power_of_two_above, power_of_two_below
+from jaxord.engine.execution.memory import host_memory
+from jaxord.errors import DataError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CPU_BLOCK_ROWS = 512
+"""A block's columns and temporaries then stay in a core's own cache."""
+CPU_CHUNK_BLOCKS = (16, 64)
+"""The sizes that a chunk is padded to. Padding is never touched, so it costs nothing."""
+GPU_SHARE = 0.4
+"""The part of a card's memory that resident data may take; the rest is for temporaries."""
+_FLOAT_BYTES, _TEMPORARIES_PER_VALUE, _FEWEST_GPU_ROWS = 8, 512, 8192
+_started_in: dict[str, int] = {}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A platform and the numbers of this process's devices on it."""
+
+    platform: str
+    numbers: tuple[int, ...]
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.platform == "cpu"
+
+    def device(self, index: int) -> Any:
+        """The device that holds chunk `index`."""
+        _refuse_forked()
+        return _local_devices(self.platform)[self.numbers[index % len(self.numbers)]]
+
+    @property
+    def workers(self) -> int:
+        """How many chunks are computed at once."""
+        return max(cores(), len(self.numbers)) if self.on_cpu else len(self.numbers)
+
+    def memory(self) -> int:
+        """Bytes on one device."""
+        stats = None if self.on_cpu else self.device(0).memory_stats()
+        return int(stats["bytes_limit"]) if stats else host_memory()
+
+    def holds(self, size: int) -> bool:
+        """Whether `size` bytes can stay on the devices between passes."""
+        return self.on_cpu or size <= GPU_SHARE * self.memory() * len(self.numbers)
+
+    def chunk_shape(self, rows: int, width: int) -> tuple[int, int]:
+        """Blocks per chunk and rows per block, for a matrix of this size."""
+        if self.on_cpu:
+            small, large = CPU_CHUNK_BLOCKS
+            return (small if rows <= small * CPU_BLOCK_ROWS else large), CPU_BLOCK_ROWS
+        rows_per_device = -(-rows // len(self.numbers))
+        chunk_rows = max(_FEWEST_GPU_ROWS, power_of_two_above(rows_per_device))
+        bytes_per_row = _FLOAT_BYTES * width * _TEMPORARIES_PER_VALUE
+        rows_that_fit = max(_FEWEST_GPU_ROWS, power_of_two_below(self.memory() // bytes_per_row))
+        block_rows = min(chunk_rows, rows_that_fit)
+        return min(chunk_rows // block_rows, 64), block_rows
+
+    def batch_size(self, members: int, values: int, integrated: bool = False) -> int:
+        """How many of `members` fits one kernel call serves, if each needs so many `values`.
+
+        A block of `integrated` units already fills a core's cache, so there a batch is slower.
+        """
+        if self.on_cpu:
+            return 16 if members >= 64 and not integrated else 1
+        members_that_fit = power_of_two_below(self.memory() // (_FLOAT_BYTES * values * 16))
+        return min(members_that_fit, power_of_two_above(members), 1024)
+
+    def __str__(self) -> str:
+        kind = "CPU" if self.on_cpu else f"{self.platform.upper()} ({self.device(0).device_kind})"
+        return kind if len(self.numbers) == 1 else f"{len(self.numbers)} × {kind}"
+
+
+def choose(device: Any = None) -> Placement:
+    """The placement for `device=`: None, "cpu", "gpu", "gpu:1", a JAX device or a list of them."""
+    _refuse_forked()
+    if device is None:
+        device = jax.default_backend()
+    if not isinstance(device, str):
+        chosen = list(device) if isinstance(device, list | tuple) else [device]
+        if not chosen or not all(isinstance(one, jax.Device) for one in chosen):
+            raise TypeError(f'device must be "cpu", "gpu", "gpu:0" or JAX devices, not {device!r}.')
+        local = _local_devices(chosen[0].platform)
+        return Placement(chosen[0].platform, tuple(local.index(one) for one in chosen))
+    platform, _, number = device.lower().replace("cuda", "gpu").partition(":")
+    try:
+        count = len(_local_devices(platform))
+    except RuntimeError:
+        raise DataError(
+            f"device={device!r} was asked for, but JAX sees no such device. For an NVIDIA GPU, "
+            'install jaxord with its "cuda" extra; otherwise use device="cpu".'
+        ) from None
+    if number and not (number.isdigit() and int(number) < count):
+        raise DataError(f"There is no device {device!r}: they are numbered 0 to {count - 1}.")
+    return Placement(platform, (int(number),) if number else tuple(range(count)))
+
+
+@cache
+def _local_devices(platform: str) -> list[Any]:
+    return jax.local_devices(backend=platform)
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _refuse_forked() -> None:
+    """A copy made by `fork` has none of its parent's threads, and would wait for them for ever."""
+    if _started_in.setdefault("process", os.getpid()) != os.getpid():
+        raise DataError(
+            "jaxord cannot compute in a process that was forked from one that had already used it. "
+            'Start workers with multiprocessing.get_context("spawn").'
+        )
+
+
+@cache
+def _pool(workers: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(workers, thread_name_prefix="jaxord")
+
+
+def in_parallel(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Iterator[Result]:
+    """Map on threads, in order. Few items are in flight, so memory is bounded and Ctrl-C prompt."""
+    _refuse_forked()
+    if isinstance(items, list | tuple) and len(items) == 1:
+        yield function(items[0])
+        return
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(workers).submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

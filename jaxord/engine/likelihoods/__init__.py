@@ -1,0 +1,1 @@
+"""Sums of log-probabilities and their derivatives, over rows or groups."""

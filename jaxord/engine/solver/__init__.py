@@ -1,0 +1,1 @@
+"""Newton's method, and what it is given to maximise."""

@@ -1,0 +1,38 @@
+"""A barrier that keeps free cumulative curves apart, and the path along which it vanishes.
+
+See Boyd and Vandenberghe (2004), Convex Optimization, section 11.3.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxord.engine.likelihoods.slots import RowModel
+from jaxord.engine.solver.newton import Rules
+from jaxord.models.base.family import Bound
+
+FREE_STEPS = 40
+"""A fit that has not settled by then is most likely running away through crossed curves."""
+STRENGTHS = 0.02 / 20.0 ** np.arange(10)
+SETTLED = 1e-5
+"""Once a stage gains less log-likelihood than this, a twentieth as much is left."""
+
+
+def _log_gaps(thresholds: str, y: Array, **slots: Any) -> Array:
+    """Falls to −∞ as two curves meet, but stays below zero, so separation is left as it is."""
+    return jnp.log(-jnp.expm1(-jnp.diff(slots[thresholds]))).sum()
+
+
+def log_gaps(model: RowModel) -> RowModel:
+    """`model`, with a function of a row that is finite only if its curves do not cross."""
+    thresholds, *others = model.slots
+    slots = (replace(thresholds, form="vector"), *others)
+    return RowModel(Bound(_log_gaps, thresholds.name), slots)
+
+
+def rules(strength: Any, lightest_weight: Any) -> Rules:
+    """A last step that promises less than the barrier's own weight cannot cross it."""
+    return Rules(gain=(strength * lightest_weight / 100).clip(max=1e-7))

@@ -1,0 +1,1 @@
+"""Problems whose units are groups of rows."""

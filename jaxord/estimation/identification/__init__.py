@@ -1,0 +1,1 @@
+"""What the data cannot tell: aliased columns, separation and crossing curves."""

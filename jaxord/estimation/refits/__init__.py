@@ -1,0 +1,1 @@
+"""Further fits that reuse a fit's matrix and kernels."""

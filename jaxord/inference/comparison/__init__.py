@@ -1,0 +1,1 @@
+"""Fit statistics, and choosing between models."""

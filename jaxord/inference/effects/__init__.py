@@ -1,0 +1,1 @@
+"""Predictions, and their averages and contrasts."""

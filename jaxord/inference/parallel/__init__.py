@@ -1,0 +1,1 @@
+"""Are the slopes the same at every cutpoint?"""

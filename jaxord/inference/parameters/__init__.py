@@ -1,0 +1,1 @@
+"""Tests and intervals for parameters and terms."""
