@@ -16,6 +16,7 @@ from jaxord.estimation.corrections.protocol import Corrector
 from jaxord.estimation.corrections.sandwich import Sandwich
 from jaxord.estimation.corrections.scores import scores_at
 from jaxord.estimation.corrections.screen import guess_sparseness
+from jaxord.estimation.corrections.simulated_groups import group_scores
 from jaxord.estimation.corrections.uncertain_scale import uncertain_scale
 from jaxord.estimation.corrections.weak_signal import (
     design_effect,
@@ -72,7 +73,7 @@ class Optimum:
         alone = problem.sampling.first_stage.cluster is None and problem.units is None
         if alone and guess_sparseness(problem, self.naive, by_level=True) < _PLENTIFUL:
             return None
-        scores = scores_at(problem, self.free)
+        scores = (group_scores if problem.model.latent else scores_at)(problem, self.free)
         return Sandwich(scores) if scores else None
 
     def variance(self, pieces: Pieces) -> np.ndarray:

@@ -266,8 +266,27 @@ def test_exponentiate_names_its_measure():
         fit.update(link="probit").tidy(exponentiate=True)
 
 
-def test_iia_tests_show_a_negative_statistic_without_a_p_value(poverty):
-    tests = jo.iia_tests(jo.multinomial(FORMULA, DATA), seed=1)
+def test_the_one_step_hausman_test_equals_its_definition():
+    data = datasets.synthetic(300).eval("y = y % 3")
+    fit = jo.multinomial("y ~ x + z", data)
+    x, p = np.c_[np.ones(300), data[["x", "z"]]], fit.predict().to_numpy()
+    share = p[:, 1] / (p[:, 0] + p[:, 1])
+    score = x.T @ ((data.y < 2) * (data.y - share))
+    variance = np.linalg.inv(x.T * (1 - p[:, 2]) * share * (1 - share) @ x)
+    step, added = variance @ score, variance - fit.vcov.to_numpy()[::2, ::2]
+    row = jo.iia_tests(fit, seed=1).loc["hausman_mcfadden", 2]
+    assert row.method == "one-step Hausman"
+    assert_allclose(row.p_value, stats.chi2.sf(step @ np.linalg.solve(added, step), 3), rtol=1e-5)
+
+
+def test_saturated_predictors_have_no_iia_test():
+    tests = jo.iia_tests(jo.multinomial("y ~ f", datasets.synthetic(300)), seed=1)
+    assert tests.p_value.isna().all()
+    assert "saturated" in repr(tests)
+
+
+def test_iia_tests_show_a_negative_statistic_without_a_textbook_p_value(poverty):
+    tests = jo.iia_tests(jo.multinomial(FORMULA, DATA, inference="asymptotic"), seed=1)
     hausman = tests.loc["hausman_mcfadden"]
     assert (hausman.statistic < 0).any()
     assert hausman.p_value.isna().equals(hausman.statistic < 0)

@@ -68,7 +68,7 @@ def answers(fit, groups=("a", "b", "c"), x=lambda value: value):
         "parallel_tests": lambda: jo.parallel_tests(fit)[JOINT],
         "goodness_of_fit": lambda: jo.goodness_of_fit(fit)[JOINT],
         "merge_tests": lambda: jo.merge_tests(fit)[JOINT],
-        "iia_tests": lambda: jo.iia_tests(fit, seed=1).loc["generalized_hausman", JOINT],
+        "iia_tests": lambda: jo.iia_tests(fit, seed=1).drop("small_hsiao", level=0)[JOINT],
     }
     if fit.estimate.model.spec.name in ("multinomial", "stereotype"):
         functions["lr_test"] = lambda: jo.lr_test(fit, fit.update("y ~ z", base=None))[JOINT]

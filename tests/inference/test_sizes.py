@@ -11,8 +11,6 @@ MARGIN = 3 * np.sqrt(0.05 * 0.95 / RUNS)
 CONSERVATIVE = ["generalized_hausman", "hosmer_lemeshow, multinomial", "multinomial, 3,000 rows"]
 # This rejects too often at 500 rows, so its size is checked at 3,000.
 LIBERAL_WHEN_SMALL = ["wald"]
-# Where IIA fails badly its statistic is mostly negative, and so gives no p-value.
-POWERLESS = ["hausman_mcfadden"]
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
@@ -24,5 +22,5 @@ def test_size(setting):
 
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_power(setting):
-    rates = rejection_rates(setting, 1, 40).drop(POWERLESS, errors="ignore")
+    rates = rejection_rates(setting, 1, 40)
     assert (rates > 0.5).all(), rates

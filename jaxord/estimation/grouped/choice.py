@@ -176,9 +176,10 @@ class ChoiceProblem(Problem):
         )
         coding = model.coding.keeping({MAIN: sorted(independent_columns(products, columns))})
         smaller = replace(model, coding=coding)
-        rows = replace(
-            rows, alternative=np.where(left, rows.alternative, -1), chosen=rows.chosen & left
-        )
+        # A case that chose this level has no weight. It takes another, to keep its information.
+        chosen, spare = rows.chosen & left, np.flatnonzero(left & (sample.y == level)[case])
+        chosen[spare[np.unique(case[spare], return_index=True)[1]]] = True
+        rows = replace(rows, alternative=np.where(left, rows.alternative, -1), chosen=chosen)
         likelihood = on_cases(
             smaller, log_likelihoods, rows, np.arange(len(weights)), weights, self.placement
         )

@@ -88,6 +88,8 @@ def limits_of(optimum: Optimum, batch: SolvedBatch) -> tuple[np.ndarray, np.ndar
             information = take(solution.information, [k]).dense()[0]
             moved = solution.params[k] - optimum.free
             ends[k] = headings(problem, information, reference.information.dense()[0], moved)
+    # Rows that are all at one level say nothing of the slopes.
+    ends[np.ix_(batch.present.sum(1) < 2, layout.where(kind="coefficient"))] = np.nan
     if needs_ties(problem):
         at, lost = layout.where(kind="threshold"), Ties(batch.present).ends
         ends[:, at] = np.where(lost == 0, ends[:, at], lost)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from jaxord.data.surveys.sampling import independent, side_by_side
 from jaxord.errors import ConvergenceError, DataError
@@ -17,15 +18,18 @@ from jaxord.estimation.problem import Problem
 from jaxord.estimation.uncertainty.covariance import transformed
 from jaxord.estimation.uncertainty.distributions import chi2_p
 from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test, is_definite, wald
+from jaxord.inference.choice.cases import case_probabilities
+from jaxord.inference.effects.predict import probabilities
 from jaxord.inference.results import test_table
 
 _PURPOSE = "iia_tests"
 TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
 _MOST_UNDERSTATED = 1.2
+_ROUNDING = 1e-6
+"""Two variances that differ by a smaller share are equal, as nearly as the fits can tell."""
 CAUTION = (
     "These tests often disagree with each other, and IIA seldom matters for an ordered outcome. "
-    "A negative Hausman-McFadden statistic has no p-value; the generalized test cannot go "
-    "negative."
+    "A negative Hausman-McFadden statistic has no χ² p-value."
 )
 
 
@@ -116,24 +120,57 @@ def _tests_without(
     )
     sampling = problem.sampling or independent(len(kept), fit.summary.nobs, weighted=False)
     covariance = sampling.variance(differences, problem.likelihood.weights[0], problem.total)
-    generalized = wald(gap, covariance, sampling.df, lambda: restricted.covariance.matrix)
+    # Where the predictors are saturated the two fits are equal, and there is nothing to test.
+    sizes, directions = linalg.eigh(naive, restricted.covariance.matrix)
+    differ = abs(sizes) > _ROUNDING
+    if not differ.any():
+        raise DataError(
+            "the predictors are saturated, so no slope can change and there is no test."
+        )
+    directions = directions[:, differ]
+    gap, covariance = gap @ directions, transformed(covariance, directions.T)
+    generalized = wald(gap, covariance, sampling.df, lambda: np.eye(len(gap)))
     if problem.sampling is not None:
         return UNTESTED, UNTESTED, generalized
-    unit = 1 / np.sqrt(restricted.covariance.variances())
-    statistic = float(
-        gap * unit @ np.linalg.lstsq(naive * np.outer(unit, unit), gap * unit, rcond=1e-12)[0]
-    )
+    statistic = float((gap**2 / sizes[differ]).sum())
     hausman = Test(
         statistic, len(gap), float(chi2_p(statistic, len(gap))) if statistic >= 0 else np.nan
     )
-    if statistic >= 0 and not fit.asymptotic and not _holds_size(naive, covariance):
-        hausman = hausman._replace(p_value=generalized.p_value, method="generalized Hausman")
+    if not fit.asymptotic and not _holds_size(np.diag(sizes[differ]), covariance):
+        p_value = _one_step_p_value(fit, part.problem, omitted, shared)
+        hausman = hausman._replace(p_value=p_value, method="one-step Hausman")
     return hausman, _small_hsiao(halves, omitted, shared) if halves else UNTESTED, generalized
 
 
 def _holds_size(difference: np.ndarray, actual: np.ndarray) -> bool:
     """A difference of covariances from two fits is noisy, and often too small in some direction."""
     return is_definite(_MOST_UNDERSTATED * difference - actual)
+
+
+def _one_step_p_value(fit: Estimate, part: Problem, omitted: int, shared: np.ndarray) -> float:
+    """The test on one scoring step of the restricted model, away from the whole one's estimates.
+
+    Both covariances are then expected ones at the same point, so their difference cannot be
+    negative. For this score form, see Ruud (1984, Econometric Reviews 3).
+    """
+    layout, first = part.model.layout, np.zeros(1, int)
+    point = layout.free(shared @ fit.params)[None]
+    score = part.objective()(point, first, 2).gradient[0]
+    remaining = fit.problem.likelihood.weights * (1 - _probabilities(fit)[:, omitted])
+    expected = part.objective(part.likelihood.varied(remaining))(point, first, 2)
+    information = expected.information.dense()[0]
+    to_free = np.array([layout.free(column) for column in shared.T]).T
+    whole = transformed(fit.covariance.matrix, to_free)
+    # In each direction, the share of the step's variance that the whole fit does not have too.
+    kept, directions = linalg.eigh(information @ whole @ information, information)
+    added = 1 - kept
+    tested = added > _ROUNDING
+    statistic = ((score @ directions[:, tested]) ** 2 / added[tested]).sum()
+    return float(chi2_p(statistic, tested.sum())) if tested.any() else np.nan
+
+
+def _probabilities(fit: Estimate) -> np.ndarray:
+    return case_probabilities(fit) if fit.model.spec.has_cases else probabilities(fit)
 
 
 def _small_hsiao(halves: tuple[Problem, np.ndarray], omitted: int, shared: np.ndarray) -> Test:

@@ -58,7 +58,8 @@ def bootstrap(
         raise fit.refuse(
             "bootstrap", 'some estimates are infinite. Use interval="profile" or penalty="firth".'
         )
-    refuse_if_separated(fit, "bootstrap")
+    if not parametric:
+        refuse_if_separated(fit, "bootstrap")
     if seed is None and (across_processes or problem.sample.source.sharded):
         raise DataError("Processes must draw the same replicates: give bootstrap a seed.")
     if across_processes and not problem.sample.source.sharded:
