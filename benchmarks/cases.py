@@ -26,9 +26,9 @@ class Case:
 
 def fit(model=jo.ordinal, answer=lambda fit: fit.loglik, **options):
     def work(data, formula):
-        found = model(formula, data, **options)
-        found.tidy()
-        return answer(found)
+        fitted = model(formula, data, **options)
+        fitted.tidy()
+        return answer(fitted)
 
     return lambda data, formula: partial(work, data, formula)
 
@@ -37,13 +37,13 @@ def of_fit(function, model=jo.ordinal, **options):
     return lambda data, formula: partial(function, model(formula, data, **options))
 
 
-def brant(found):
-    jo.brant(found)
-    return lambda: jo.cutpoint_fits(found).query("term == 'x0'").estimate.sum()
+def brant(fitted):
+    jo.brant(fitted)
+    return lambda: jo.cutpoint_fits(fitted).query("term == 'x0'").estimate.sum()
 
 
 def spread(label):
-    return lambda found: jo.bootstrap(found, 2000, seed=1).replicates[label].std()
+    return lambda fitted: jo.bootstrap(fitted, 2000, seed=1).replicates[label].std()
 
 
 def polars(data, formula):
@@ -108,8 +108,8 @@ FAMILIES = {
     ),
     "stereotype": (fit(jo.stereotype), ("VGAM::rrvglm",)),
 }
-firth_multinomial = fit(jo.multinomial, lambda found: found.params["2: x1"], penalty="firth")
-firth_adjacent = fit(jo.adjacent_category, lambda found: found.params["x1"], penalty="firth")
+firth_multinomial = fit(jo.multinomial, lambda fitted: fitted.params["2: x1"], penalty="firth")
+firth_adjacent = fit(jo.adjacent_category, lambda fitted: fitted.params["x1"], penalty="firth")
 
 CASES = [
     Case("ordinal, 400,000 × 20", LARGE, fit(), FASTEST, 10),
@@ -130,14 +130,14 @@ CASES = [
     Case(
         "term_tests, 400,000 × 20",
         LARGE,
-        of_fit(lambda found: jo.term_tests(found).statistic.sum()),
+        of_fit(lambda fitted: jo.term_tests(fitted).statistic.sum()),
         ("ordinal::drop1",),
         10,
     ),
     Case(
         "profile intervals, 400,000 × 20",
         LARGE,
-        of_fit(lambda found: found.tidy(interval="profile").conf_low[0]),
+        of_fit(lambda fitted: fitted.tidy(interval="profile").conf_low[0]),
         ("ordinal::confint one slope",),
         10,
         1e-4,
@@ -146,12 +146,12 @@ CASES = [
     Case(
         "effects, 5,000 × 6",
         SMALL,
-        of_fit(lambda found: jo.effects(found).estimate[3]),
+        of_fit(lambda fitted: jo.effects(fitted).estimate[3]),
         ("marginaleffects::avg_slopes",),
         20,
         1e-4,
     ),
-    Case("effects, 400,000 × 20", LARGE, of_fit(lambda found: jo.effects(found).estimate[0])),
+    Case("effects, 400,000 × 20", LARGE, of_fit(lambda fitted: jo.effects(fitted).estimate[0])),
     Case(
         "2,000 bootstrap replicates, 5,000 × 6",
         SMALL,
@@ -181,7 +181,7 @@ CASES = [
     Case(
         "2,000 simulated runs, 1,000 × 4",
         partial(w.numeric, 1000, 4, 3),
-        of_fit(lambda found: jo.simulation_study(found, runs=2000, seed=1).sd["x0"]),
+        of_fit(lambda fitted: jo.simulation_study(fitted, runs=2000, seed=1).sd["x0"]),
         ("rms::lrm.fit simulation",),
         30,
         0.08,
@@ -189,7 +189,7 @@ CASES = [
     Case(
         "stratified clusters, 400,000 × 20",
         partial(w.survey, 400_000, 20, 5),
-        fit(answer=lambda found: found.params["x1"], design=STRATIFIED),
+        fit(answer=lambda fitted: fitted.params["x1"], design=STRATIFIED),
         ("survey::svyolr",),
         30,
         2e-3,
@@ -202,7 +202,7 @@ CASES = [
     Case(
         "RECS, 96 replicate weights",
         w.recs,
-        fit(answer=lambda found: found.params["size"], design=FAY),
+        fit(answer=lambda fitted: fitted.params["size"], design=FAY),
         ("survey::svyolr replicates",),
         30,
         2e-3,

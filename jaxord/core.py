@@ -20,8 +20,8 @@ from jaxord.engine.solver import barrier
 from jaxord.estimation.traced.arguments import Arrays, checked_inputs
 from jaxord.estimation.traced.design import Design
 from jaxord.estimation.traced.diagnosis import Status
-from jaxord.estimation.traced.likelihood import require_float64
-from jaxord.estimation.traced.solving import Solution, solve
+from jaxord.estimation.traced.likelihood import is_disordered, require_float64
+from jaxord.estimation.traced.solving import Solution, solve, without_padding
 from jaxord.models.adjacent import AdjacentCategory
 from jaxord.models.base.family import Family
 from jaxord.models.base.spec import Spec
@@ -167,8 +167,8 @@ def _fit(design: Design, arrays: Arrays) -> Solution:
 
 def _rows(design: Design, arrays: Arrays) -> TracedRows:
     layout, matrix = design.layout, design.matrix(arrays.x, arrays.offset)
-    matrix = jnp.where((arrays.weights == 0) & ~jnp.isfinite(matrix), 0, matrix)
-    return TracedRows(layout.rows, layout.columns, matrix, arrays.y, arrays.weights)
+    matrix, weights = without_padding(matrix, arrays.weights)
+    return TracedRows(layout.rows, layout.columns, matrix, arrays.y, weights)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -178,8 +178,9 @@ def _loglik(design: Design, arrays: Arrays) -> Array:
         known = (rows.weights == 0) | ((rows.y >= 0) & (rows.y < design.spec.levels))
         total = replace(rows, y=rows.y.clip(0, design.spec.levels - 1)).terms(full).sum()
         if design.forbids_crossing:
-            gaps = replace(rows, model=barrier.log_gaps(rows.model)).terms(full)
+            gaps = replace(rows, model=barrier.crossings(rows.model)).terms(full)
             total = jnp.where(jnp.isfinite(gaps).all(), total, -np.inf)
+        total = jnp.where(is_disordered(design.layout, arrays.params), -np.inf, total)
         return jnp.where(known.all(), total, np.nan).astype(full.dtype)
 
 

@@ -93,13 +93,13 @@ def _survey(rng, fault):
         design=jo.SurveyDesign(weights="w", strata="stratum", psu="psu"),
     )
     brant, row = jo.brant(fit).p_value, fit.tidy().iloc[0]
-    found = {
+    p_values = {
         "design: brant, 18 constraints on 15 df": brant["omnibus"],
         "design: brant, one term": brant["x"],
         "design: Rao-Scott likelihood ratio": jo.term_tests(fit).p_value["x" if fault else "v0"],
         "design: hosmer_lemeshow": jo.goodness_of_fit(fit).p_value["hosmer_lemeshow"],
     }
-    return found | {
+    return p_values | {
         "design: 95% interval misses": float(row.conf_low < (0 if fault else 0.5) < row.conf_high)
     }
 
@@ -114,8 +114,8 @@ def _clustered_logistic(rng, cluster):
 
 def _large_ordinal(rng, fault):
     """The two tests of parallel slopes whose size depends on the number of rows."""
-    found = _ordinal(rng, fault, rows=3000)
-    return {f"{test}, 3,000 rows": found[test] for test in ("wald", "multinomial")}
+    p_values = _ordinal(rng, fault, rows=3000)
+    return {f"{test}, 3,000 rows": p_values[test] for test in ("wald", "multinomial")}
 
 
 SETTINGS = {

@@ -197,7 +197,7 @@ def faults(seed, models=MODELS, levels=(2, 3, 4, 6), slow_every=20):
     model, options = models[kind % len(models)]
     data, formula = draw(rng, levels[count]), f"y ~ {rng.choice(FORMULAS)}"
     options = options | ERRORS[rng.integers(len(ERRORS))]
-    found, counts = [], Counter()
+    wrong, counts = [], Counter()
 
     def attempt(name, work, fit=None):
         with warnings.catch_warnings(record=True) as warned:
@@ -209,11 +209,11 @@ def faults(seed, models=MODELS, levels=(2, 3, 4, 6), slow_every=20):
                 counts["refused"] += 1
                 return None
             except Exception:
-                found.append((seed, name, traceback.format_exc(limit=-2)))
+                wrong.append((seed, name, traceback.format_exc(limit=-2)))
                 return None
         counts["answered"] += 1
         if fit is not None and (columns := _unexplained(result, fit, warned)):
-            found.append(
+            wrong.append(
                 (seed, name, f"unexplained NaN in {columns}: {model}, {formula}, {options}")
             )
         return result
@@ -224,7 +224,7 @@ def faults(seed, models=MODELS, levels=(2, 3, 4, 6), slow_every=20):
     )
     for name, function in work.items() if fit is not None else ():
         attempt(name, partial(function, fit), fit)
-    return found, counts
+    return wrong, counts
 
 
 def main():
@@ -235,11 +235,11 @@ def main():
     os.environ["OMP_NUM_THREADS"] = "1"
     total, failed = Counter(), 0
     with multiprocessing.get_context("spawn").Pool() as pool:
-        for found, counts in pool.imap_unordered(
+        for wrong, counts in pool.imap_unordered(
             faults, range(given.first, given.first + given.count), RUN
         ):
-            total, failed = total + counts, failed + len(found)
-            for seed, name, text in found:
+            total, failed = total + counts, failed + len(wrong)
+            for seed, name, text in wrong:
                 print(f"Seed {seed}, {name}: {text}", flush=True)
     print(f"{total['answered']:,} answers, {total['refused']:,} refusals and {failed} faults.")
     raise SystemExit(bool(failed))

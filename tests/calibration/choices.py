@@ -31,11 +31,11 @@ class ChoiceCell:
         return f"{self.model} logit, {self.cases:,} cases of {self.people} people, {self.errors}"
 
     def records(self, rng, fault):
-        found = []
+        records = []
         with suppress(jo.DataError, jo.ConvergenceError):
             for some in self._faulty(rng) if fault else self._records(rng):
-                found += some
-        return found
+                records += some
+        return records
 
     def _faulty(self, rng):
         """Two alternatives share their noise, which breaks IIA."""

@@ -41,16 +41,18 @@ def records(cell, rng, fault):
         fit = _finished(cell, data, rng)
     except (jo.DataError, jo.ConvergenceError):
         return []
-    found = []
+    gathered = []
     for part in (
         (_checks,) if fault else (_parameters, _terms, _checks, _margins, _no_signal, _tables)
     ):
         with suppress(jo.DataError, jo.ConvergenceError):
             for some in part(cell, fit, data):
-                found += some
+                gathered += some
     if not fault:
-        return found
-    return [(name, row, "power", one) for name, row, _, one in found if _is_false(cell, name, row)]
+        return gathered
+    return [
+        (name, row, "power", one) for name, row, _, one in gathered if _is_false(cell, name, row)
+    ]
 
 
 def _is_false(cell, function, row):

@@ -20,29 +20,29 @@ jax.monitoring.register_event_duration_secs_listener(lambda name, *_, **__: EVEN
 @contextmanager
 def compilations():
     """Collects an item for each function that is lowered inside."""
-    found = []
+    compiled = []
     EVENTS.clear()
-    yield found
-    found += [name for name in EVENTS if name.endswith("jaxpr_to_mlir_module_duration")]
+    yield compiled
+    compiled += [name for name in EVENTS if name.endswith("jaxpr_to_mlir_module_duration")]
 
 
 def test_a_small_fit_and_its_summary_compile_one_kernel():
-    with compilations() as found:
+    with compilations() as compiled:
         str(jo.ordinal("y ~ x + f", datasets.synthetic(2000, levels=13)))
-    assert len(found) == 1
+    assert len(compiled) == 1
 
 
 @pytest.mark.parametrize("model", [jo.ordinal, jo.multinomial])
 @pytest.mark.parametrize(("rows", "other_rows"), [(600, 7000), (20_000, 90_000)])
 def test_a_second_fit_in_the_bucket_compiles_nothing(model, rows, other_rows):
     fit = model("y ~ x + z + f", datasets.synthetic(rows), device="cpu")
-    with compilations() as found:
+    with compilations() as compiled:
         fit.update(data=datasets.synthetic(other_rows, seed=1))
         fit.update("y ~ x + f")
         fit.update(freq_weights="n")
         jo.term_tests(fit)
         fit.tidy(interval="profile")
-    assert not found
+    assert not compiled
 
 
 def test_jax_settings_are_untouched():

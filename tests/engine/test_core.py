@@ -111,6 +111,7 @@ def test_an_empty_level_leaves_the_slopes_standing(empty):
     assert_allclose(solution.vcov[:2, :2], fit.vcov.iloc[:2, :2], rtol=1e-6)
     assert_allclose(solution.loglik, fit.loglik)
     assert solution.converged == (empty in (1, 2))
+    assert_allclose(core.loglik(ORDINAL, solution.params, x, y, y != empty), fit.loglik)
 
 
 def test_an_empty_level_leaves_a_multinomials_other_equations_standing():
@@ -130,9 +131,30 @@ def test_free_curves_do_not_cross():
     assert_allclose(solution.params, fit.params, atol=1e-5)
     # The barrier's curvature is known only as well as the tiny gap between the curves.
     assert_allclose(solution.vcov, fit.vcov, rtol=1e-3)
+    assert_allclose(core.loglik(model, solution.params, x, y), fit.loglik)
     crossed = solution.params.at[2].add(0.1)
     assert core.loglik(model, crossed, x, y) == -np.inf
     assert (np.isnan(core.probabilities(model, crossed, x)).all(1) == (x[:, 1] == 1)).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_repeated_column_is_seen_where_curves_touch(seed):
+    x, y = small(seed)
+    y = np.where((x[:, 1] == 1) & (y == 1), 0, y)
+    solution = core.fit(core.Ordinal(4, nonparallel=[1]), np.c_[1 - x[:, 1], x[:, 1]], y)
+    assert solution.status == core.Status.UNIDENTIFIED
+    assert np.isnan(solution.params).all()
+
+
+def test_thresholds_out_of_order_have_no_likelihood():
+    assert core.loglik(ORDINAL, np.array([1, 1, 0.5, -1, 1]), *small()) == -np.inf
+
+
+def test_a_column_too_small_to_square_is_not_taken_for_a_constant():
+    x, y = small()
+    solution = core.fit(ORDINAL, x * [1e-170, 1], y)
+    assert solution.status == core.Status.NOT_CONVERGED
+    assert np.isnan(solution.params).all()
 
 
 def test_derivatives_through_a_fit_equal_differences():
@@ -205,6 +227,7 @@ def test_single_precision_is_kept_and_stays_finite(link):
         (lambda x, y: core.fit(ORDINAL, x, y[1:]), "one value for each"),
         (lambda x, y: core.fit(ORDINAL, x, y, -y), "negative"),
         (lambda x, y: core.fit(core.Ordinal(4, nonparallel=[2]), x, y), "columns of x"),
+        (lambda x, y: core.Ordinal(4, nonparallel=[False, True]), "not True and False"),
         (lambda x, y: core.fit(ZERO_INFLATED, x, y), "'active'"),
         (lambda x, y: jax.jit(partial(core.fit, ZERO_INFLATED))(x, y), "levels="),
         (lambda x, y: core.loglik(ORDINAL, np.zeros(4), x, y), "5 numbers"),

@@ -178,9 +178,9 @@ def test_two_processes(tmp_path):
     ]
     for out, err, code in pair("fit", tmp_path):
         assert code == 0, err
-        found = json.loads(out.splitlines()[-1])
-        assert_allclose(found[:30], expected[:30], rtol=1e-10, atol=1e-10)
-        assert_allclose(found, expected, rtol=1e-7, atol=1e-8)
+        answers = json.loads(out.splitlines()[-1])
+        assert_allclose(answers[:30], expected[:30], rtol=1e-10, atol=1e-10)
+        assert_allclose(answers, expected, rtol=1e-7, atol=1e-8)
 
 
 def test_bad_data_on_one_process_stops_both_with_its_message(tmp_path):

@@ -29,9 +29,9 @@ def curved():
     ],
 )
 def test_against_marginaleffects(name, compute):
-    found, expected = compute(curved()), reference("inference")[name]
-    assert_allclose(found.estimate, expected["estimate"], rtol=1e-6)
-    assert_allclose(found.std_error, expected["std_error"], rtol=1e-4)
+    actual, expected = compute(curved()), reference("inference")[name]
+    assert_allclose(actual.estimate, expected["estimate"], rtol=1e-6)
+    assert_allclose(actual.std_error, expected["std_error"], rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", MODELS)

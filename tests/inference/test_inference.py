@@ -116,9 +116,9 @@ def test_sandwiches_and_binary_diagnostics_against_glm():
     fit = jo.ordinal("I(poverty != 'Too Little') ~ age + gender", datasets.wvs())
     assert_allclose(fit.update(robust=True).tidy().std_error, R["robust"], rtol=1e-6)
     assert_allclose(fit.update(cluster="cluster").tidy().std_error, R["cluster"], rtol=1e-6)
-    found = pd.concat([jo.influence(fit), jo.residuals(fit)], axis=1).head(6)
+    actual = pd.concat([jo.influence(fit), jo.residuals(fit)], axis=1).head(6)
     for name, expected in R["binary"].items():
-        assert_allclose(found[name], expected, rtol=1e-6)
+        assert_allclose(actual[name], expected, rtol=1e-6)
 
 
 def test_dfbetas_are_near_the_refits():
@@ -133,13 +133,13 @@ def test_dfbetas_are_near_the_refits():
 def test_residuals(link, latent):
     truth = jo.ordinal(FORMULA, DATA, link=link)
     fit = truth.update(data=(data := jo.simulate(truth, 5000, seed=1)))
-    found, p = jo.residuals(fit, seed=2), fit.predict().to_numpy()
+    actual, p = jo.residuals(fit, seed=2), fit.predict().to_numpy()
     assert_allclose(
-        found.probability_scale,
+        actual.probability_scale,
         (p * np.sign(data.y.cat.codes.to_numpy()[:, None] - np.arange(4))).sum(1),
         atol=1e-12,
     )
-    assert stats.kstest(found.surrogate, latent.cdf).pvalue > 0.05
+    assert stats.kstest(actual.surrogate, latent.cdf).pvalue > 0.05
 
 
 def test_goodness_of_fit_against_its_definitions(poverty):
@@ -311,11 +311,11 @@ def test_rank_correlations_against_all_pairs(seed, levels):
         np.outer(weights, weights),
         np.sign(score[:, None] - score) * np.sign(y[:, None] - y),
     )
-    found = rank_correlations(score, y, weights)
+    actual = rank_correlations(score, y, weights)
     assert_allclose(
-        found["somers_d"], (pairs * agree).sum() / pairs[y[:, None] != y].sum(), atol=1e-12
+        actual["somers_d"], (pairs * agree).sum() / pairs[y[:, None] != y].sum(), atol=1e-12
     )
-    assert_allclose(found["gamma"], (pairs * agree).sum() / pairs[agree != 0].sum(), atol=1e-12)
+    assert_allclose(actual["gamma"], (pairs * agree).sum() / pairs[agree != 0].sum(), atol=1e-12)
 
 
 def test_brier_score():

@@ -72,11 +72,11 @@ def answers(fit, groups=("a", "b", "c"), x=lambda value: value):
     }
     if fit.estimate.model.spec.name in ("multinomial", "stereotype"):
         functions["lr_test"] = lambda: jo.lr_test(fit, fit.update("y ~ z", base=None))[JOINT]
-    found = {}
+    results = {}
     for name, function in functions.items():
         with suppress(jo.DataError, jo.ConvergenceError):
-            found[name] = np.asarray(function(), float)
-    return found
+            results[name] = np.asarray(function(), float)
+    return results
 
 
 def assert_same(one, other):

@@ -103,6 +103,15 @@ def test_a_replicate_that_loses_a_level_has_the_slopes_of_the_rest(model, levels
         assert_allclose(drawn.loc[k, slopes.index], slopes, atol=1e-4)
 
 
+def test_a_replicate_with_one_level_has_no_slope():
+    table = pd.DataFrame({"x": [0, 0, 0, 1, 1, 1], "y": [0, 1, 2] * 2, "n": [3, 1, 1, 1, 1, 3]})
+    fit = jo.ordinal("y ~ x", table, penalty="firth", freq_weights="n")
+    with pytest.warns(jo.FitWarning, match="a level is lost"):
+        slopes = jo.bootstrap(fit, 200, seed=1).replicates.x
+    assert slopes.isna().any()
+    assert not np.isinf(slopes).any()
+
+
 def test_firth_refuses_errors_from_the_rows_of_separated_data():
     data = datasets.table((30, 34, 30), (0, 0, 6))
     fit = jo.ordinal("y ~ f", data, freq_weights="n", penalty="firth")

@@ -312,3 +312,9 @@ def test_separated_replicates_have_no_mean_slope():
     slope = jo.effects(resampled, "x").iloc[-1]
     assert slope.std_error < 1.5 * jo.effects(fit, "x").std_error.iloc[-1]
     assert slope.conf_low > 0.01
+
+
+def test_like_groups_give_a_sandwich_nearly_all_their_degrees_of_freedom():
+    data = datasets.synthetic(120).assign(g=np.arange(120) % 15)
+    fit = jo.ordinal("y ~ x", data, random_intercept="g", robust=True)
+    assert 10 < fit.estimate.corrector.each(np.eye(len(fit.params))).df[0] <= 14

@@ -9,7 +9,7 @@ from tests import sweep
 def test_every_call_ends_in_an_answer_or_a_refusal(model):
     seeds = range(16 * model, 16 * model + 8)
     results = [sweep.faults(seed, [sweep.MODELS[model]], [4], 80) for seed in seeds]
-    assert not [fault for found, _ in results for fault in found]
+    assert not [fault for wrong, _ in results for fault in wrong]
     assert sum(counts["answered"] for _, counts in results) > 100
 
 

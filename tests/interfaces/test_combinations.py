@@ -10,7 +10,7 @@ from tests.combinations import FITS, FUNCTIONS, MODELS, OPTIONS, function_works,
 
 @cache
 def documented():
-    found, header = {}, []
+    marks, header = {}, []
     for line in (
         (Path(__file__).parents[2] / "docs" / "combinations.md").read_text("utf-8").splitlines()
     ):
@@ -18,11 +18,11 @@ def documented():
         if line.startswith("|") and not first:
             header = cells
         elif first.startswith("`") and cells:
-            found |= {
+            marks |= {
                 (model, first.strip("`")): cell == "✓"
                 for model, cell in zip(header, cells, strict=True)
             }
-    return found
+    return marks
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -33,10 +33,10 @@ def poverty():
 
 
 def tags(html):
-    found, parser = [], HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    elements, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: elements.append((tag, dict(attributes)))
     parser.feed(html)
-    return found
+    return elements
 
 
 def test_the_summary_shows_the_coding(poverty):
@@ -221,7 +221,7 @@ def test_plots_show_the_fits_numbers(poverty):
 def test_the_report_is_whole_and_self_contained(nasty, tmp_path):
     jo.report(nasty, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    found = tags(page)
+    elements = tags(page)
     assert re.findall("<h2>(.*)</h2>", page) == [
         "Sample and missing data",
         "Table 1",
@@ -231,10 +231,10 @@ def test_the_report_is_whole_and_self_contained(nasty, tmp_path):
         "Predicted probabilities",
         "Methods",
     ]
-    assert not {"b", "script", "link"} & {tag for tag, _ in found}
+    assert not {"b", "script", "link"} & {tag for tag, _ in elements}
     assert all(
         attributes.get("src", attributes.get("href", "#")).startswith(("data:", "#"))
-        for _, attributes in found
+        for _, attributes in elements
     )
-    assert sum(tag == "img" for tag, _ in found) == 5
+    assert sum(tag == "img" for tag, _ in elements) == 5
     assert "Recommendation: the proportional odds model" in page

@@ -40,12 +40,13 @@ def test_probabilities_sum_to_one_and_give_the_loglik(name):
 
 
 def test_derivatives_equal_autodiff_of_the_plain_sum(name):
-    found = fitted(name).estimate
-    likelihood, layout = found.optimum.problem.likelihood, found.model.layout
+    estimate = fitted(name).estimate
+    likelihood, layout = estimate.optimum.problem.likelihood, estimate.model.layout
     (chunk,) = likelihood.matrix.chunks
     x, y = np.hstack(chunk.x)[:, : len(data())], likelihood.y
     point = (
-        layout.basis @ (found.optimum.free + 0.01 * np.cos(np.arange(layout.size))) + layout.fixed
+        layout.basis @ (estimate.optimum.free + 0.01 * np.cos(np.arange(layout.size)))
+        + layout.fixed
     )
 
     def plain_sum(params):

@@ -74,10 +74,10 @@ def fitted(name):
 @pytest.mark.parametrize("name", GROUPED)
 class TestContract:
     def test_derivatives_are_those_of_the_value(self, name):
-        found = fitted(name).estimate
+        estimate = fitted(name).estimate
         objective, free, one = (
-            found.optimum.problem.objective(),
-            found.optimum.free + 0.05,
+            estimate.optimum.problem.objective(),
+            estimate.optimum.free + 0.05,
             np.zeros(1, int),
         )
         _, gradient, information = objective(free[None], one, 2)
@@ -182,12 +182,12 @@ def test_nested_logit_against_mlogit():
 @pytest.mark.parametrize(("name", "value"), [("nested", 1), ("normal", 0)])
 def test_nests_of_one_and_no_spread_are_conditional_logit(name, value):
     plain = choose(panel(), constants=False)
-    found = (
+    estimate = (
         fitted(name) if name == "nested" else plain.update(random={"x": "normal"}, draws=20)
     ).estimate
-    full = found.model.layout.full(np.r_[plain.params, value])
+    full = estimate.model.layout.full(np.r_[plain.params, value])
     assert_allclose(
-        found.optimum.problem.likelihood(full[None], np.zeros(1, int), 2).value, plain.loglik
+        estimate.optimum.problem.likelihood(full[None], np.zeros(1, int), 2).value, plain.loglik
     )
 
 

@@ -23,11 +23,11 @@ def test_a_group_wholly_in_an_end_level(link, rows):
     data = data.assign(y=data.y.mask(data.f == "c", 4))
     with pytest.warns(jo.FitWarning, match=r"'f\[T.c\]'.*penalty=\"firth\""):
         fit = jo.ordinal("y ~ x + f", data, link=link)
-    rest, found = jo.ordinal("y ~ x + f", data[data.f != "c"], link=link), fit.tidy()
-    assert found.estimate[2] == np.inf
-    assert found.loc[2, ["std_error", "p_value", "conf_low"]].isna().all()
+    rest, tidy = jo.ordinal("y ~ x + f", data[data.f != "c"], link=link), fit.tidy()
+    assert tidy.estimate[2] == np.inf
+    assert tidy.loc[2, ["std_error", "p_value", "conf_low"]].isna().all()
     assert_allclose(
-        found.drop(2)[["estimate", "std_error"]], rest.tidy()[["estimate", "std_error"]], rtol=1e-4
+        tidy.drop(2)[["estimate", "std_error"]], rest.tidy()[["estimate", "std_error"]], rtol=1e-4
     )
     assert_allclose(fit.predict()[data.f == "c"][4], 1, atol=1e-6)
 

@@ -26,11 +26,26 @@ def _log_gaps(thresholds: str, y: Array, **slots: Any) -> Array:
     return jnp.log(-jnp.expm1(-jnp.diff(slots[thresholds]))).sum()
 
 
+def _crossings(thresholds: str, y: Array, **slots: Any) -> Array:
+    values = slots[thresholds]
+    rounding = 1e3 * jnp.finfo(values.dtype).eps * (1 + abs(values[1:]))
+    return jnp.where((jnp.diff(values) < -rounding).any(), -np.inf, 0).astype(values.dtype)
+
+
 def log_gaps(model: RowModel) -> RowModel:
-    """`model`, with a function of a row that is finite only if its curves do not cross."""
+    """`model`, with a function of a row that is finite only if its curves are apart."""
+    return _of_thresholds(_log_gaps, model)
+
+
+def crossings(model: RowModel) -> RowModel:
+    """`model`, with −∞ for a row whose curves cross, and 0 if they at most touch."""
+    return _of_thresholds(_crossings, model)
+
+
+def _of_thresholds(function: Any, model: RowModel) -> RowModel:
     thresholds, *others = model.slots
     slots = (replace(thresholds, form="vector"), *others)
-    return RowModel(Bound(_log_gaps, thresholds.name), slots)
+    return RowModel(Bound(function, thresholds.name), slots)
 
 
 def rules(strength: Any, lightest_weight: Any) -> Rules:

@@ -14,6 +14,7 @@ from jaxord.errors import DataError
 from jaxord.estimation.layout import Layout
 from jaxord.models.base.spec import Spec
 
+_FAR = 1e12
 Widths = tuple[tuple[str, int], ...]
 """Each formula's name and its number of columns."""
 
@@ -43,6 +44,9 @@ class Design:
         return jnp.concatenate([ones, *columns, *([] if offset is None else [offset[None]])])
 
     def full(self, params: Array) -> Array:
+        if self.spec.is_cumulative:  # the thresholds beyond an empty last level are infinite
+            at = self.layout.where(kind="threshold")
+            params = jnp.asarray(params).at[at].set(jnp.clip(params[at], -_FAR, _FAR))
         expand, fixed = (
             one.astype(params.dtype) for one in (self.layout.expand, self.layout.fixed)
         )
@@ -72,5 +76,4 @@ def design_of(spec: Spec, widths: Widths, has_offset: bool) -> Design:
 
 
 def _is_position(value: Any, count: int) -> bool:
-    is_whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    return is_whole and 0 <= value < count
+    return isinstance(value, int | np.integer) and bool(0 <= value < count)

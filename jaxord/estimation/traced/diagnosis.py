@@ -65,6 +65,8 @@ def diagnose(
         if score_products:
             ridge = curved_ridge(information[0], score_products)
             signs = jnp.where(converged & ridge.involved(report), np.nan, signs)
+            # A curved path that is not seen to rise may yet move any parameter.
+            signs = jnp.where(converged | separated, signs, np.nan)
         status = jnp.where((signs == 0).all(), Status.CONVERGED, Status.UNIDENTIFIED)
         status = jnp.where(separated, Status.SEPARATED, status)
         is_flat = (state.status[0] == newton.Status.FLAT) & shape.is_explained

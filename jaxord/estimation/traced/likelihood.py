@@ -13,6 +13,7 @@ from scipy import sparse
 from jaxord.engine.solver import barrier
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.layout import Layout
 from jaxord.estimation.matrices import refuse_too_large
 
 
@@ -22,6 +23,14 @@ def require_float64(purpose: str) -> None:
             f"{purpose} needs double precision. Call "
             'jax.config.update("jax_enable_x64", True) first.'
         )
+
+
+def is_disordered(layout: Layout, params: Array) -> Any:
+    """Whether thresholds that must rise fail to."""
+    if layout.rows.slots[0].form != "interval" or layout.rows.may_cross:
+        return False
+    thresholds = params[layout.where(kind="threshold")]
+    return (thresholds[1:] < thresholds[:-1]).any()
 
 
 class LogLikelihood:
@@ -47,7 +56,7 @@ class LogLikelihood:
             )
         full = _product(layout.expand, params) + layout.fixed
         if not self._fit.model.needs_barrier:
-            return self._terms(full)
+            return jnp.where(is_disordered(layout, params), -np.inf, self._terms(full))
         apart = jnp.isfinite(self._gaps(jax.lax.stop_gradient(full)))
         return jnp.where(
             apart if self._fit.problem.units is None else apart.all(), self._terms(full), -np.inf
@@ -58,7 +67,7 @@ class LogLikelihood:
         problem = self._fit.problem
         rows = problem.model.on(problem.matrices.whole, None, problem.sample.weights)
         with jax.ensure_compile_time_eval():
-            return replace(rows, model=barrier.log_gaps(rows.model)).traced()
+            return replace(rows, model=barrier.crossings(rows.model)).traced()
 
     @property
     def free(self) -> Array:

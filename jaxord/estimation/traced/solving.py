@@ -12,6 +12,7 @@ from jaxord.engine.arrays import select
 from jaxord.engine.likelihoods.slots import RowModel
 from jaxord.engine.likelihoods.traced_rows import TracedRows
 from jaxord.engine.solver import barrier
+from jaxord.engine.solver.information import Dense
 from jaxord.engine.solver.newton import Objective, Rules, State, has_settled, maximise_traced
 from jaxord.engine.solver.newton import Status as Step
 from jaxord.engine.solver.objectives import added, constrained, penalised
@@ -105,13 +106,15 @@ class _Problem:
 def solve(design: Design, matrix: Array, y: Array, weights: Array) -> Solution:
     """`matrix` is columns × rows, with the constant first."""
     valid = (weights == 0) | ((weights > 0) & (y >= 0) & (y < design.spec.levels))
-    matrix = jnp.where((weights == 0) & ~jnp.isfinite(matrix), 0, matrix)
+    matrix, weights = without_padding(matrix, weights)
     # The stopping rules expect weights of about one.
     unit = jax.lax.stop_gradient(weights.sum() / (weights > 0).sum())
     live = _problem(design, matrix, y.clip(0, design.spec.levels - 1), weights / unit)
     frozen = replace(live, rows=live.rows.frozen())
     state, strength = _maximised(frozen)
     free = state.params[0]
+    if design.forbids_crossing:  # the barrier's own curvature would drown a flat direction
+        state = state._replace(information=Dense(_information(frozen, free, strength)[None]))
     signs, stiffness, status = diagnose(
         frozen.objective(),
         jax.vmap(lambda point: frozen.total(point, frozen.rows.model)),
@@ -142,6 +145,12 @@ def solve(design: Design, matrix: Array, y: Array, weights: Array) -> Solution:
     )
 
 
+def without_padding(matrix: Array, weights: Array) -> tuple[Array, Array]:
+    """A row with no weight may hold NaN. It then has no derivatives either."""
+    padding = (weights == 0) & ~jnp.isfinite(matrix).all(0)
+    return jnp.where(padding, 0, matrix), jnp.where(padding, 0, weights)
+
+
 def _problem(design: Design, matrix: Array, y: Array, weights: Array) -> _Problem:
     layout = design.layout
     is_predictor = np.isin(np.arange(len(matrix)), sum(design.coding.formulas.values(), ()))
@@ -159,7 +168,9 @@ def _centres_and_scales(matrix: Array, weights: Array) -> tuple[Array, Array]:
     """Two of Weiszfeld's steps towards the median keep an outlier from moving the centre."""
     shares = weights / weights.sum()
     centres = matrix @ shares
-    scales = 4 * jnp.sqrt((matrix - centres[:, None]) ** 2 @ shares)
+    away = jnp.where(shares > 0, matrix - centres[:, None], 0)
+    largest = jnp.maximum(abs(away).max(1), 1e-300)  # or the squares of tiny values would vanish
+    scales = 4 * largest * jnp.sqrt((away / largest[:, None]) ** 2 @ shares)
     scales = jnp.where(scales > 1e-13 * abs(centres), scales, jnp.maximum(abs(centres), 1))
     for _ in range(2):
         distances = abs(matrix - centres[:, None])
@@ -243,10 +254,16 @@ def _differentiable(problem: _Problem, free: Array, strength: Array, stiffness: 
     return jax.lax.custom_root(jax.grad(maximand), free, lambda _, root: root, solve_linear)
 
 
-def _covariance(problem: _Problem, free: Array, strength: Array, stiffness: Array) -> Array:
-    information = problem.objective()(free[None], _ONE, 2).information.matrix[0] + stiffness
+def _information(problem: _Problem, free: Array, strength: Array) -> Array:
+    """Where curves touch, it includes the squared force that holds them apart."""
+    information = problem.objective()(free[None], _ONE, 2).information.matrix[0]
     if problem.design.forbids_crossing:
         information += strength**2 * problem.wall()(free[None], _ONE, 2).information.matrix[0]
+    return information
+
+
+def _covariance(problem: _Problem, free: Array, strength: Array, stiffness: Array) -> Array:
+    information = _information(problem, free, strength) + stiffness
     jacobian = jax.jacfwd(problem.params)(free)
     covariance = jacobian @ jnp.linalg.solve(information, jacobian.T)
     return (covariance + covariance.T) / 2

@@ -12,10 +12,10 @@ from scipy import linalg
 
 from jaxord.data.surveys.sampling import independent, side_by_side
 from jaxord.errors import ConvergenceError, DataError
-from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.fitting import fit_problem
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.uncertainty.covariance import transformed
+from jaxord.estimation.uncertainty.covariance import inverse, transformed
 from jaxord.estimation.uncertainty.distributions import chi2_p
 from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test, is_definite, wald
 from jaxord.inference.choice.cases import case_probabilities
@@ -25,7 +25,7 @@ from jaxord.inference.results import test_table
 _PURPOSE = "iia_tests"
 TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
 _MOST_UNDERSTATED = 1.2
-_ROUNDING = 1e-6
+_ROUNDING = 1e-10
 """Two variances that differ by a smaller share are equal, as nearly as the fits can tell."""
 CAUTION = (
     "These tests often disagree with each other, and IIA seldom matters for an ordered outcome. "
@@ -112,16 +112,16 @@ def _tests_without(
     part = restricted.rows(_PURPOSE)
     shared = _shared_parameters(fit, restricted, fit.model.levels[omitted])
     gap = restricted.params - shared @ fit.params
-    naive = restricted.covariance.matrix - transformed(whole.naive.matrix, shared)
+    own, common = _covariance(part), transformed(_covariance(whole), shared)
     kept = part.problem.likelihood.weights[0] > 0
     differences = (
-        (units, own * kept[units, None] - full @ shared.T)
-        for units, own, full in side_by_side(part.influences(), whole.influences())
+        (units, some * kept[units, None] - full @ shared.T)
+        for units, some, full in side_by_side(part.influences(), whole.influences())
     )
     sampling = problem.sampling or independent(len(kept), fit.summary.nobs, weighted=False)
     covariance = sampling.variance(differences, problem.likelihood.weights[0], problem.total)
     # Where the predictors are saturated the two fits are equal, and there is nothing to test.
-    sizes, directions = linalg.eigh(naive, restricted.covariance.matrix)
+    sizes, directions = linalg.eigh(own - common, own)
     differ = abs(sizes) > _ROUNDING
     if not differ.any():
         raise DataError(
@@ -137,9 +137,16 @@ def _tests_without(
         statistic, len(gap), float(chi2_p(statistic, len(gap))) if statistic >= 0 else np.nan
     )
     if not fit.asymptotic and not _holds_size(np.diag(sizes[differ]), covariance):
-        p_value = _one_step_p_value(fit, part.problem, omitted, shared)
+        p_value = _one_step_p_value(fit, part.problem, omitted, shared @ fit.params, common)
         hausman = hausman._replace(p_value=p_value, method="one-step Hausman")
     return hausman, _small_hsiao(halves, omitted, shared) if halves else UNTESTED, generalized
+
+
+def _covariance(optimum: Optimum) -> np.ndarray:
+    """At the estimates themselves. A fit's own is a step behind, as a difference would show."""
+    evaluation = optimum.problem.objective()(optimum.free[None], np.zeros(1, int), 2)
+    report = optimum.problem.model.layout.reported
+    return report(report(inverse(evaluation.information)).T)
 
 
 def _holds_size(difference: np.ndarray, actual: np.ndarray) -> bool:
@@ -147,20 +154,21 @@ def _holds_size(difference: np.ndarray, actual: np.ndarray) -> bool:
     return is_definite(_MOST_UNDERSTATED * difference - actual)
 
 
-def _one_step_p_value(fit: Estimate, part: Problem, omitted: int, shared: np.ndarray) -> float:
+def _one_step_p_value(
+    fit: Estimate, part: Problem, omitted: int, params: np.ndarray, covariance: np.ndarray
+) -> float:
     """The test on one scoring step of the restricted model, away from the whole one's estimates.
 
     Both covariances are then expected ones at the same point, so their difference cannot be
     negative. For this score form, see Ruud (1984, Econometric Reviews 3).
     """
     layout, first = part.model.layout, np.zeros(1, int)
-    point = layout.free(shared @ fit.params)[None]
+    point = layout.free(params)[None]
     score = part.objective()(point, first, 2).gradient[0]
     remaining = fit.problem.likelihood.weights * (1 - _probabilities(fit)[:, omitted])
     expected = part.objective(part.likelihood.varied(remaining))(point, first, 2)
     information = expected.information.dense()[0]
-    to_free = np.array([layout.free(column) for column in shared.T]).T
-    whole = transformed(fit.covariance.matrix, to_free)
+    whole = layout.free(layout.free(covariance).T)
     # In each direction, the share of the step's variance that the whole fit does not have too.
     kept, directions = linalg.eigh(information @ whole @ information, information)
     added = 1 - kept

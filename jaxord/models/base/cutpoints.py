@@ -29,6 +29,8 @@ class WithCutpoints(Spec):
         super().__post_init__()
         if isinstance(self.nonparallel, str) or not np.iterable(self.nonparallel):
             raise DataError(f"nonparallel must be a list; got {self.nonparallel!r}.")
+        if any(isinstance(one, bool | np.bool_) for one in self.nonparallel):
+            raise DataError("nonparallel lists the terms or columns to free, not True and False.")
         object.__setattr__(self, "nonparallel", tuple(self.nonparallel))
 
     def sides(self, cutpoint: int, low: Any, high: Any) -> tuple[np.ndarray, tuple[str, str]]:
