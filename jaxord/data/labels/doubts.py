@@ -1,6 +1,6 @@
 """Refuse a column that is used as a number or an order, and seems to hold undeclared codes."""
 
-import re
+import ast
 from collections.abc import Collection
 from typing import Any
 
@@ -14,6 +14,8 @@ from jaxord.data.source import Source
 from jaxord.data.values import as_numbers, distinct
 from jaxord.errors import DataError
 from jaxord.messages import listed
+
+_CHOOSING = {"where", "clip", "minimum", "maximum", "mask", "replace"}
 
 
 def refuse_suspect_codes(
@@ -82,11 +84,7 @@ def refuse_suspect_predictors(source: Source, coding: Coding, counts: str | None
 
 def vouched_for(expression: Expression, own_function: bool) -> list[str]:
     """The columns whose codes it has seen to: by `I(x)`, by a choice, or in the user's code."""
-    chooses = own_function or re.search(
-        r"\b(where|clip|minimum|maximum|mask|replace)\(", expression.code
-    )
-    return [
-        name
-        for k, name in enumerate(expression.variables)
-        if chooses or f"I(_{k})" in expression.code
-    ]
+    calls = [node for node in ast.walk(ast.parse(expression.code)) if isinstance(node, ast.Call)]
+    called = {ast.unparse(call.func).rpartition(".")[2] for call in calls}
+    chooses, whole = own_function or called & _CHOOSING, set(map(ast.unparse, calls))
+    return [name for k, name in enumerate(expression.variables) if chooses or f"I(_{k})" in whole]
