@@ -33,7 +33,8 @@ MODELS = {
 @dataclass(frozen=True)
 class Cell:
     """`traits` may hold: `rare`, a top level at 1%; `gap`, a middle one; `small`, a group of 8%;
-    `skewed`, lognormal predictors; `between`, a treatment and a factor given to whole clusters.
+    `skewed`, lognormal predictors; `between`, a treatment and a factor given to whole clusters;
+    `sandwich`, robust errors for a random intercept.
     """
 
     model: str
@@ -157,7 +158,7 @@ class Cell:
     def options(self):
         """The kind of errors, as options of a fit."""
         if self.group_sd:
-            return {}
+            return {"robust": "sandwich" in self.traits}
         design = {
             "design": {"strata": "stratum", "psu": "cluster"},
             "jackknife": {
@@ -260,4 +261,5 @@ CELLS = [
     Cell("stereotype", 600, 5, "weights", "small"),
     Cell("random intercept", 150, 4, "12 clusters", "between"),
     Cell("random intercept", 150, 3, "60 clusters"),
+    Cell("random intercept", 150, 3, "12 clusters", "between sandwich"),
 ]

@@ -13,7 +13,7 @@ def test_every_call_ends_in_an_answer_or_a_refusal(model):
     assert sum(counts["answered"] for _, counts in results) > 100
 
 
-@pytest.mark.parametrize("seed", [1489, 1513, 1647])
+@pytest.mark.parametrize("seed", [1489, 1513, 1560, 1647])
 def test_ratios_to_a_probability_of_almost_zero(seed, monkeypatch):
     functions = sweep.functions
     monkeypatch.setattr(sweep, "functions", lambda *given: {"ratio": functions(*given)["ratio"]})

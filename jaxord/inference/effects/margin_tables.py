@@ -71,9 +71,8 @@ def margin_table(
             at_edge & ~moving,
             [*notes, f"A row that is NaN {UNSETTLED}."],
         )
-    # A ratio to a probability that is all but zero has derivatives beyond floating point.
-    overflows = ~(np.abs(jacobian) < LARGEST).all(1) & ~np.isnan(values[0])
-    jacobian[overflows], at_edge = 0, at_edge | overflows
+    at_edge = at_edge | (_overflows(jacobian) & ~np.isnan(values[0]))
+    jacobian[_overflows(jacobian)] = 0
     estimate, errors = values[0], std_errors(fit.covariance, jacobian)
     if interval != "wald" and fit.draws and fit.draws.ends is not None:
         spread = pd.DataFrame(values[1:]).std(ddof=0).to_numpy()
@@ -108,6 +107,11 @@ def margin_table(
     if np.isnan(estimate).any() and fit.model.coding.aliases:
         notes.append(f"A row that is NaN {NOT_ESTIMABLE}.")
     return annotated(pd.concat([pd.DataFrame(keys), pd.DataFrame(columns)], axis=1), notes)
+
+
+def _overflows(jacobian: np.ndarray) -> np.ndarray:
+    """A ratio to a probability that is all but zero has derivatives beyond floating point."""
+    return np.asarray(~(np.abs(jacobian) < LARGEST).all(1))
 
 
 def _wald_columns(
@@ -164,7 +168,8 @@ def _batches(fit: Estimate, margins: Sequence[Margin]) -> Iterator[tuple[np.ndar
         if problem.unit_of is not None:
             by_row, deviations = deviations, np.zeros((len(weights), deviations.shape[1]))
             add_by_group(deviations, problem.unit_of, by_row)
-        jacobian = np.nan_to_num(np.vstack([one.jacobian for one in some]))
+        jacobian = np.vstack([one.jacobian for one in some])
+        jacobian[_overflows(jacobian)] = 0
         yield jacobian, deviations / weights[:, None]
 
 
