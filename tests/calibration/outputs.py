@@ -213,7 +213,7 @@ def _no_signal(cell, fit, data):
         yield rejects("term_tests, no signal", jo.term_tests(null).p_value)
         table = null.tidy().query("kind == 'coefficient'")
         yield rejects("tidy, no signal", table.p_value.set_axis(table.term))
-    elif cell.group_sd:
+    elif cell.group_sd and "sandwich" not in cell.traits:
         shuffled = data.assign(cluster=data.cluster.sample(frac=1, random_state=0).to_numpy())
         yield rejects("variance test", {"none": fit.update(data=shuffled).glance().sd_lr_p_value})
         yield rejects("variance test", {"groups": fit.glance().sd_lr_p_value}, "power")

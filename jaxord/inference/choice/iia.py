@@ -25,6 +25,7 @@ from jaxord.inference.results import test_table
 _PURPOSE = "iia_tests"
 TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
 _MOST_UNDERSTATED = 1.2
+_EVENTS_PER_PARAMETER = 10
 _ROUNDING = 1e-10
 """Two variances that differ by a smaller share are equal, as nearly as the fits can tell."""
 CAUTION = (
@@ -139,6 +140,8 @@ def _tests_without(
     if not fit.asymptotic and not _holds_size(np.diag(sizes[differ]), covariance):
         p_value = _one_step_p_value(fit, part.problem, omitted, shared @ fit.params, common)
         hausman = hausman._replace(p_value=p_value, method="one-step Hausman")
+        if _is_sparse(fit) and generalized.p_value > p_value:
+            hausman = hausman._replace(p_value=generalized.p_value, method="generalized Hausman")
     return hausman, _small_hsiao(halves, omitted, shared) if halves else UNTESTED, generalized
 
 
@@ -147,6 +150,12 @@ def _covariance(optimum: Optimum) -> np.ndarray:
     evaluation = optimum.problem.objective()(optimum.free[None], np.zeros(1, int), 2)
     report = optimum.problem.model.layout.reported
     return report(report(inverse(evaluation.information)).T)
+
+
+def _is_sparse(fit: Estimate) -> bool:
+    """The one-step test then rejects up to 12% of true nulls."""
+    per_equation = len(fit.params) / (len(fit.model.levels) - 1)
+    return min(fit.summary.counts) < _EVENTS_PER_PARAMETER * per_equation
 
 
 def _holds_size(difference: np.ndarray, actual: np.ndarray) -> bool:

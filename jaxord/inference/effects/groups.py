@@ -64,9 +64,11 @@ def group_effects(fit: Fitted, conf_level: float = 0.95) -> pd.DataFrame:
 def _prediction_errors(
     fit: Estimate, intercepts: Callable[[np.ndarray], np.ndarray], fitted: np.ndarray
 ) -> np.ndarray:
-    variances, layout = fit.covariance.variances(), fit.model.layout
+    layout, naive = fit.model.layout, fit.rows("group_effects").naive
+    # Near a standard deviation of zero every group's score for it vanishes, and so does a sandwich.
+    variance = np.nanmax([fit.covariance.variances()[-1], naive.variances()[-1], 0])
     # The standard deviation may well be larger, and the groups then less shrunk than they are.
-    params = np.append(fit.params[:-1], fit.params[-1] + 1.5 * np.sqrt(max(variances[-1], 0)))
+    params = np.append(fit.params[:-1], fit.params[-1] + 1.5 * np.sqrt(variance))
     mode, spread = intercepts(params)
     steps = _STEP * layout.reported(np.eye(layout.size))
     slopes = np.array([intercepts(params + step)[0] - mode for step in steps]).T / _STEP
