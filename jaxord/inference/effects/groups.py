@@ -74,7 +74,8 @@ def _prediction_errors(
     slopes = np.array([intercepts(params + step)[0] - mode for step in steps]).T / _STEP
     jacobian = np.nan_to_num(slopes) @ layout.free(np.eye(len(params))).T
     shrinkage = mode - fitted
-    return np.asarray(np.sqrt(spread**2 + shrinkage**2 + std_errors(fit.covariance, jacobian) ** 2))
+    estimation = np.fmax(std_errors(fit.covariance, jacobian), std_errors(naive, jacobian))
+    return np.asarray(np.sqrt(spread**2 + shrinkage**2 + estimation**2))
 
 
 def grouped_statistics(fit: Estimate) -> dict[str, float]:
