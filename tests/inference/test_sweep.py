@@ -17,4 +17,4 @@ def test_every_call_ends_in_an_answer_or_a_refusal(model):
 def test_ratios_to_a_probability_of_almost_zero(seed, monkeypatch):
     functions = sweep.functions
     monkeypatch.setattr(sweep, "functions", lambda *given: {"ratio": functions(*given)["ratio"]})
-    assert sweep.faults(seed) == ([], {"answered": 2})
+    assert sweep.faults(seed, slow_every=1000) == ([], {"answered": 2})
