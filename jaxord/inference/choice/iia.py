@@ -68,9 +68,10 @@ def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
     else:
         halves = _halves(problem, seed)
     tests: dict[tuple[str, object], Test] = {}
+    covariance = _covariance(estimate.rows(_PURPOSE))
     for omitted, level in enumerate(estimate.model.levels):
         try:
-            results = _tests_without(estimate, omitted, halves)
+            results = _tests_without(estimate, covariance, omitted, halves)
         except (ConvergenceError, DataError) as error:
             results = (UNTESTED,) * 3
             notes.append(f"Without {level!r}: {error}")
@@ -105,7 +106,10 @@ def _halves(problem: Problem, seed: int | None) -> tuple[Problem, np.ndarray] | 
 
 
 def _tests_without(
-    fit: Estimate, omitted: int, halves: tuple[Problem, np.ndarray] | None
+    fit: Estimate,
+    whole_covariance: np.ndarray,
+    omitted: int,
+    halves: tuple[Problem, np.ndarray] | None,
 ) -> tuple[Test, Test, Test]:
     whole = fit.rows(_PURPOSE)
     problem = whole.problem
@@ -113,7 +117,7 @@ def _tests_without(
     part = restricted.rows(_PURPOSE)
     shared = _shared_parameters(fit, restricted, fit.model.levels[omitted])
     gap = restricted.params - shared @ fit.params
-    own, common = _covariance(part), transformed(_covariance(whole), shared)
+    own, common = _covariance(part), transformed(whole_covariance, shared)
     kept = part.problem.likelihood.weights[0] > 0
     differences = (
         (units, some * kept[units, None] - full @ shared.T)
