@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from jaxord.data.dtypes import EXACT_IN_FLOAT, merged_categories
+from jaxord.data.labels.codebook import ATTRIBUTE
 from jaxord.errors import DataError
 
 
@@ -30,6 +31,14 @@ def categorical_columns(schema: Any) -> list[str]:
     return [f.name for f in schema if pyarrow.types.is_dictionary(f.type) or f.name in noted]
 
 
+def ordered_in_pandas(schema: Any, name: str) -> bool:
+    """Whether a column had an order, which a labelled one withholds from a file's own type."""
+    described = (schema.pandas_metadata or {}).get("columns", ())
+    return any(
+        (one["metadata"] or {}).get("ordered") for one in described if one["field_name"] == name
+    )
+
+
 def category_dtype(schema: Any, name: str, chunks: Iterable[Any]) -> pd.CategoricalDtype:
     """For a categorical column, from all its chunks."""
     import pyarrow
@@ -41,7 +50,9 @@ def category_dtype(schema: Any, name: str, chunks: Iterable[Any]) -> pd.Categori
     lists = [chunk.dictionary.drop_null().to_pandas().tolist() for chunk in chunks]
     if not kind.ordered and schema.pandas_metadata is None:  # as Polars has them, as first seen
         return pd.CategoricalDtype(sorted(set().union(*lists)))
-    return merged_categories(name, lists or [()], kind.ordered)
+    is_declared = name in stored_attrs(schema).get(ATTRIBUTE, {})
+    ordered = kind.ordered or (is_declared and ordered_in_pandas(schema, name))
+    return merged_categories(name, lists or [()], ordered)
 
 
 def to_frame(

@@ -14,6 +14,7 @@ from jaxord.data.labels.codebook import (
     NO_CODEBOOK,
     Codebook,
     codebook_of,
+    stored_as_ordered,
     stored_codebook,
     with_codebook,
 )
@@ -176,11 +177,18 @@ class Source:
 
 
 def _restore_categories(frame: pd.DataFrame, attrs: dict[str, Any]) -> None:
-    """`pd.concat` makes text of labelled columns whose parts do not have the same categories."""
+    """`pd.concat` makes text of labelled columns whose parts do not have the same categories.
+
+    `pd.read_parquet` leaves some of them without their order.
+    """
     if ATTRIBUTE not in attrs or not frame.columns.is_unique:
         return
     for name, dtype in frame.dtypes.items():
-        if name in attrs[ATTRIBUTE] and pd.api.types.is_string_dtype(dtype):
+        if isinstance(dtype, pd.CategoricalDtype):
+            is_from_a_file = not dtype.ordered and codebook_of(dtype) == NO_CODEBOOK
+            if is_from_a_file and stored_as_ordered(attrs, name, dtype):
+                frame[name] = frame[name].cat.as_ordered()
+        elif name in attrs[ATTRIBUTE] and pd.api.types.is_string_dtype(dtype):
             codebook, present = stored_codebook(attrs, name), set(frame[name].dropna().unique())
             if None not in codebook.codes and present and present.issubset(codebook.labels):
                 labels = [label for label in codebook.labels if label in present]

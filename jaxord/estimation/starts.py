@@ -1,19 +1,24 @@
 """Where the solver starts. A good start saves passes, and for some models finds the best peak."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from jaxord.data.formulas.coding import Coding
-from jaxord.engine.solver.newton import Rules, Status, maximise
-from jaxord.engine.solver.objectives import penalised
+from jaxord.engine.arrays import namespace
+from jaxord.engine.solver.newton import Objective, Rules, State, Status, maximise
+from jaxord.engine.solver.objectives import composed, penalised
 from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.problem import Problem
+from jaxord.models.base.search import PilotFit, Search
 from jaxord.models.base.spec import Spec
 
 ROUGH = Rules(tolerance=3e-2, gain=np.inf, iterations=40)
-PULL = 0.25
+SEARCH = Rules(tolerance=1e-3, gain=np.inf, iterations=40)
+PULL, _FAINT_PULL = 0.25, 1e-5
+_FEW_ROWS, _FEW_STARTS = 2000, 3
 
 
 def find_start(problem: Problem) -> np.ndarray:
@@ -45,10 +50,14 @@ def _rough(
     pull = np.full(len(cold), PULL)
     rough = maximise(penalised(problem.objective(thin, layout), pull, cold), starts, ROUGH)
     value = np.where(rough.status == Status.UNDEFINED, -np.inf, rough.value)
-    best = rough.params[np.argmax(value)]
-    if problem.sample.source.sharded:  # processes must agree to the last digit
-        best = problem.total(best) / problem.total(np.ones(1))
-    return np.asarray(best)
+    return _agreed(problem, rough.params[np.argmax(value)])
+
+
+def _agreed(problem: Problem, values: Any) -> np.ndarray:
+    """Processes must agree to the last digit."""
+    if problem.sample.source.sharded:
+        values = problem.total(np.asarray(values, float)) / problem.total(np.ones(1))[0]
+    return np.asarray(values)
 
 
 def _from_centred(problem: Problem, slot: str) -> np.ndarray:
@@ -59,21 +68,49 @@ def _from_centred(problem: Problem, slot: str) -> np.ndarray:
     """
     model = problem.model
     centred = Layout(model.family, model.coding, model.levels, as_centred=True)
-    starts = _from_pilot(problem) if model.spec.pilot else problem.cold_start()[None]
-    start = _rough(problem, starts, centred, whole=len(starts) > 1)
+    if model.spec.pilot:
+        start = _from_pilot(problem, centred)
+    else:
+        start = _rough(problem, problem.cold_start()[None], centred)
     free = maximise(problem.objective(layout=centred), start[None]).params[0]
     shift = (model.layout.basis @ free)[model.layout.position(slot, 0)]
     return np.asarray(model.spec.uncentred(free, model.layout.free_slots, shift))
 
 
-def _from_pilot(problem: Problem) -> np.ndarray:
+def _from_pilot(problem: Problem, centred: Layout) -> np.ndarray:
     model, pilot = problem.model, problem.with_model(problem.model.pilot())
-    cold = pilot.cold_start()[None]
-    information = pilot.objective(pilot.thinned())(cold, np.zeros(1, int), 2).information.matrix[0]
-    fitted, slots = _rough(pilot, cold, whole=True), model.layout.free_slots
-    return np.asarray(
-        model.spec.starts(problem.cold_start(), slots, fitted, information, problem.shares)
-    )
+    cold, thin, slots = pilot.cold_start()[None], pilot.thinned(), model.layout.free_slots
+    information = pilot.objective(thin)(cold, np.zeros(1, int), 2).information.matrix[0]
+    rows = problem.sample.summary.nobs if thin is None else thin.weights.shape[1]
+    information, (rows,) = _agreed(problem, information), _agreed(problem, [rows])
+    fitted = PilotFit(_rough(pilot, cold, whole=True), information, problem.shares, rows)
+    search = model.spec.search(fitted)
+    members = np.arange(len(search.starts))
+    if model.coding.offset is not None:  # which the pilot does not have
+        return _rough(problem, search.free(search.starts, members, slots), centred, whole=True)
+    if search.is_clear:
+        return _rough(problem, search.free(search.starts, members, slots)[:1], centred)
+    starts = starts_for(search, problem.sample.summary.used)
+    state = maximise(searched(pilot.objective(), search), starts, SEARCH)
+    return np.asarray(best_of(search, state, slots))
+
+
+def starts_for(search: Search, rows: int) -> Any:
+    """In many rows the likelihood is nearly quadratic, and has no maxima far from the first few."""
+    return search.starts if rows <= _FEW_ROWS else search.starts[:_FEW_STARTS]
+
+
+def searched(pilot: Objective, search: Search) -> Objective:
+    """So faint a pull keeps a start that heads for infinity finite, and still lets it win."""
+    size = search.starts.shape[1]
+    return penalised(composed(pilot, search.in_pilot), np.full(size, _FAINT_PULL), np.zeros(size))
+
+
+def best_of(search: Search, state: State, slots: np.ndarray) -> Any:
+    xp = namespace(state.value)
+    value = state.value + _FAINT_PULL * (state.params**2).sum(1) / 2
+    best = xp.argmax(xp.where(state.status == Status.UNDEFINED, -np.inf, value))
+    return search.free(state.params, np.arange(len(value)), slots)[best]
 
 
 def start_from(params: np.ndarray, old: Layout, new: Layout) -> np.ndarray:

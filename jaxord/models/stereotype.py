@@ -16,9 +16,11 @@ from jaxord.errors import DataError
 from jaxord.models import multinomial
 from jaxord.models.adjacent import AdjacentCategory
 from jaxord.models.base.family import Bound, Family, Linear, Parameter, Parameters, Shared
+from jaxord.models.base.search import PilotFit, Search
 from jaxord.models.base.spec import Spec, Words
 from jaxord.models.links import logit
 from jaxord.models.multinomial import AgainstReference, Multinomial
+from jaxord.models.rank_one import RankOne
 
 
 def log_prob(y: Array, eta: Array, alpha: Array, scores: Array | None = None) -> Array:
@@ -76,34 +78,8 @@ class Stereotype(AgainstReference):
     def pilot(self) -> Spec | None:
         return Multinomial(self.levels) if self.has_scores else None
 
-    def starts(
-        self, cold: Any, slots: np.ndarray, pilot: Any, information: Any, shares: Any
-    ) -> Any:
-        """Rank-one approximations to the multinomial fit, and evenly spaced scores."""
-        xp, steps = pilot.__array_namespace__(), self.levels - 1
-        table = pilot.reshape(-1, steps).T
-        slopes = xp.vstack([np.zeros(table.shape[1] - 1), table[:, 1:]])
-        slopes = slopes - shares @ slopes
-        products = information[::steps, ::steps]
-        covariance = products[1:, 1:] - xp.outer(products[0, 1:], products[0, 1:]) / products[0, 0]
-        weighted = xp.sqrt(shares)[:, None] * slopes
-        patterns = xp.linalg.eigh(weighted @ covariance @ weighted.T)[1][:, ::-1].T / xp.sqrt(
-            shares
-        )
-        starts = []
-        for pattern in [*patterns[: min(3, steps, slopes.shape[1])], xp.arange(self.levels)]:
-            span = pattern[-1] - pattern[0]
-            scores = (pattern - pattern[0]) / xp.where(span == 0, 1, span)
-            centred = shares * (scores - shares @ scores)
-            variance = centred @ scores
-            own = {
-                "eta": centred @ slopes / xp.where(variance == 0, 1, variance),
-                "alpha": table[:, 0],
-                "scores": scores[1:-1],
-            }
-            parts = [own.get(slot, cold[slots == slot]) for slot in dict.fromkeys(slots)]
-            starts.append(xp.concatenate(parts))
-        return xp.stack(starts)
+    def search(self, pilot: PilotFit) -> Search:
+        return RankOne(pilot)
 
     @property
     def shifted_slot(self) -> str:

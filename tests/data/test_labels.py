@@ -138,6 +138,22 @@ def test_other_phrases_or_none(tmp_path):
     assert len(jo.ordinal("y ~ age", jo.read(saved(tmp_path), non_answers=False)).levels) == 5
 
 
+def test_a_file_never_ranks_a_non_answer_that_its_label_does_not_show(tmp_path):
+    labels, phrases = (
+        {"y": {-9: "Wave 1", 1: "a", 2: "b", 3: "c", 9: "Wave 3"}},
+        ["Wave 1", "Wave 3"],
+    )
+    data, path = jo.read(saved(tmp_path, labels), non_answers=phrases), tmp_path / "a.parquet"
+    data.to_parquet(path)
+    for again in (jo.read(path), pd.read_parquet(path), pyarrow.dataset.dataset(path)):
+        assert jo.ordinal("y ~ 1", again).levels == ["a", "b", "c"]
+    data.merge(pd.DataFrame({"wave": [2]}), how="cross").to_parquet(path)
+    assert jo.ordinal("y ~ 1", jo.read(path, non_answers=phrases)).levels == ["a", "b", "c"]
+    for again in (jo.read(path), pd.read_parquet(path), pyarrow.dataset.dataset(path)):
+        with pytest.raises(jo.DataError, match="no order of its own"):
+            jo.ordinal("y ~ 1", again)
+
+
 def test_a_middle_not_sure_and_a_top_code_are_answers(tmp_path):
     labels = {"y": {1: "No", 2: "Not sure", 3: "Yes"}, "age": {89: "89 or older"}}
     data = jo.read(saved(tmp_path, labels, CLEAN.assign(age=CLEAN.age.mask(ROW == 7, 89))))

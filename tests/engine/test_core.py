@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import jaxord as jo
 from jaxord import core
-from tests import datasets
+from tests import datasets, maxima
 from tests.models.test_contract import data, fitted
 from tests.row_models import ZERO_INFLATED
 
@@ -237,3 +237,20 @@ def test_single_precision_is_kept_and_stays_finite(link):
 def test_bad_input_is_named(call, message):
     with pytest.raises(jo.DataError, match=message):
         call(*small())
+
+
+def test_a_finite_stereotype_fit_is_the_best_maximum():
+    short = np.array([maxima.shortfalls(x, y) for x, y in maxima.data_sets(20, 4, 30)])
+    assert np.isfinite(short).sum() > 20
+    assert np.nanmax(short) < 0.01
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_huge_values_on_the_side_that_the_slope_favours_count_for_nothing(column):
+    x, y = small()
+    extreme = np.flatnonzero(y == 3)[:6]
+    expected = core.fit(ORDINAL, np.delete(x, extreme, 0), np.delete(y, extreme)).params
+    x[extreme, column] = 1e9 * np.sign(expected[column])
+    frame = pd.DataFrame({"y": y, "a": x[:, 0], "b": x[:, 1]})
+    assert_allclose(core.fit(ORDINAL, x, y).params, expected, atol=1e-6)
+    assert_allclose(jo.ordinal("y ~ I(a) + I(b)", frame).params, expected, atol=1e-6)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxord as jo
+from jaxord.inference.choice.omitted_level import OmittedLevel, WholeFit
 from jaxord.inference.diagnostics.discrimination import rank_correlations
 from tests import datasets
 from tests.checks import reference
@@ -266,17 +267,30 @@ def test_exponentiate_names_its_measure():
         fit.update(link="probit").tidy(exponentiate=True)
 
 
-def test_the_one_step_hausman_test_equals_its_definition():
-    data = datasets.synthetic(300).eval("y = y % 3")
-    fit = jo.multinomial("y ~ x + z", data)
+def test_the_score_test_of_iia_is_hausmans_on_one_step_when_nothing_is_sparse():
+    data = datasets.synthetic(300).eval("y = y % 3").assign(n=10**10)
+    fit = jo.multinomial("y ~ x + z", data, freq_weights="n")
     x, p = np.c_[np.ones(300), data[["x", "z"]]], fit.predict().to_numpy()
     share = p[:, 1] / (p[:, 0] + p[:, 1])
-    score = x.T @ ((data.y < 2) * (data.y - share))
-    variance = np.linalg.inv(x.T * (1 - p[:, 2]) * share * (1 - share) @ x)
+    score = 1e10 * x.T @ ((data.y < 2) * (data.y - share))
+    variance = np.linalg.inv(1e10 * x.T * (1 - p[:, 2]) * share * (1 - share) @ x)
     step, added = variance @ score, variance - fit.vcov.to_numpy()[::2, ::2]
-    row = jo.iia_tests(fit, seed=1).loc["hausman_mcfadden", 2]
-    assert row.method == "one-step Hausman"
-    assert_allclose(row.p_value, stats.chi2.sf(step @ np.linalg.solve(added, step), 3), rtol=1e-5)
+    problem, free = fit.estimate.problem, fit.estimate.optimum.free
+    test = OmittedLevel(problem, free, WholeFit(problem, free, fit.estimate), 2).added().test()
+    assert_allclose([test.statistic, test.df], [step @ np.linalg.solve(added, step), 3], rtol=1e-4)
+
+
+def test_iia_p_values_are_the_same_from_a_multinomial_and_from_its_long_form():
+    data = datasets.synthetic(300).eval("y = y % 3")
+    long = data.assign(case=range(300)).merge(pd.DataFrame({"option": [0, 1, 2]}), how="cross")
+    long["chosen"] = long.y == long.option
+    choice = jo.choice("chosen ~ 1", long, case="case", alternative="option", individual="~ x + z")
+    a, b = (
+        jo.iia_tests(fit, seed=1).loc["hausman_mcfadden"]
+        for fit in (jo.multinomial("y ~ x + z", data), choice)
+    )
+    assert set(a.method) == {"small-sample score"}
+    assert_allclose(a.p_value, b.p_value, rtol=1e-4)
 
 
 def test_saturated_predictors_have_no_iia_test():

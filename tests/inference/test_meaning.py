@@ -103,6 +103,11 @@ def test_a_shared_name_does_not_make_models_nested():
             jo.lr_test(small, large)
     with pytest.raises(jo.DataError, match="same kind of standard errors"):
         jo.lr_test(jo.ordinal("y ~ x", DATA, cluster="g"), jo.ordinal("y ~ x + z", DATA))
+    clustered, shuffled = jo.ordinal("y ~ x", DATA, cluster="g"), DATA.assign(g=np.sort(DATA.g))
+    for data, errors in [(shuffled, {"cluster": "g"}), (DATA, {"robust": True})]:
+        with pytest.raises(jo.DataError, match="the same clusters"):
+            jo.lr_test(clustered, jo.ordinal("y ~ x + z", data, **errors))
+    assert jo.lr_test(clustered, jo.ordinal("y ~ x + z", DATA.eval("h = -g"), cluster="h")).size
 
 
 STRETCH = 1.0

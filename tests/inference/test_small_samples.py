@@ -318,3 +318,14 @@ def test_like_groups_give_a_sandwich_nearly_all_their_degrees_of_freedom():
     data = datasets.synthetic(120).assign(g=np.arange(120) % 15)
     fit = jo.ordinal("y ~ x", data, random_intercept="g", robust=True)
     assert 10 < fit.estimate.corrector.each(np.eye(len(fit.params))).df[0] <= 14
+
+
+def test_a_random_intercepts_sandwich_is_the_same_from_counts_and_in_any_order():
+    data = datasets.synthetic(600).assign(g=np.arange(600) % 15).eval("t = x > 0")
+    counted = data.value_counts(["y", "t", "g"]).reset_index()
+    a, b = (
+        jo.ordinal("y ~ t", rows, random_intercept="g", robust=True, **counts).tidy()
+        for rows, counts in [(data, {}), (counted, {"freq_weights": "count"})]
+    )
+    assert set(a.method) != {"Wald"}
+    assert_allclose(a.conf_high, b.conf_high, rtol=1e-3)

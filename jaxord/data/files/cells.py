@@ -66,8 +66,10 @@ def typed(name: str, cells: Any, mark: str | None, delimiter: str, may_list: boo
     """Numbers, true and false, or text, from Arrow strings. `mark` is the file's, if known."""
     # One word near the top spares a column of text the tests of every cell.
     is_text = any(_is_word(cell.strip()) for cell in cells[:5].to_pylist() if cell)
-    is_text = is_text or (may_list and _is_list(name, cells, mark))
-    if not is_text and (numbers := _plain_numbers(cells, mark, delimiter)) is not None:
+    numbers = None if is_text else _plain_numbers(cells, mark, delimiter)
+    if may_list and not is_text and (numbers is None or mark == ","):
+        is_text = _is_list(name, cells, mark)
+    if not is_text and numbers is not None:
         return numbers
     cells = pc.utf8_trim_whitespace(cells)
     if not is_text:

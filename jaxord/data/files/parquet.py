@@ -32,12 +32,19 @@ def read_parquet(path: Path, reading: Reading) -> pd.DataFrame:
     for name, dtype in frame.dtypes.items():
         codebook = stored_codebook(attrs, name, dtype)
         anew = reading.non_answers != PHRASES
+        if anew and _is_text(dtype) and arrow.ordered_in_pandas(dataset.schema, name):
+            frame[name] = frame[name].cat.as_ordered()
+            dtype = frame[name].dtype
         if anew and codebook.codes and None not in codebook.codes:
             codebook = declared_anew(codebook, reading.non_answers)
         elif getattr(dtype, "ordered", False) and (anew or codebook == NO_CODEBOOK):
             codebook = codebook_of_categories(dtype.categories, reading.non_answers)
         codebooks[name] = codebook
     return with_codebooks(frame, codebooks, attrs)
+
+
+def _is_text(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype == "str"
 
 
 def _counted_index(dataset: Any) -> dict[str, range]:

@@ -53,12 +53,14 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
     grid = _Grid(path, encoding, head.delimiter, head.width, head.lines[header.body] - 1)
     mark = reading.decimal or decimal_mark(head.rows[header.body :], head.delimiter)
     table = _body(grid, header, mark)
-    columns = {}
+    columns, damaged = {}, []
     for name, place in header.positions.items():
         cells = table[str(place)]
         columns[name] = typed(name, cells, mark, head.delimiter, reading.decimal != ",")
         if _UNDECODED in name or (columns[name].dtype == "str" and _holds_undecoded(cells)):
-            _refuse_undecodable(path, encoding, name)
+            damaged.append(name)
+    if damaged:
+        _refuse_undecodable(path, encoding, damaged[0])
     # Copying joins the columns into blocks, without which pandas warns about a wide frame.
     frame = pd.DataFrame(columns, pd.RangeIndex(len(table)), copy=len(columns) > 50)
     frame.attrs = {"labels": header.labels} if header.labels else {}
@@ -96,7 +98,9 @@ def _holds_undecoded(cells: Any) -> bool:
 def _refuse_undecodable(path: Path, encoding: str, name: str) -> None:
     """Replaced characters could merge two labels. A file may also hold that sign as such."""
     try:
-        path.read_text(encoding)
+        with open(path, encoding=encoding) as file:
+            while file.read(1 << 20):
+                pass
     except UnicodeError:
         raise DataError(
             f"The column {name!r} holds bytes that are not {encoding} text. Give the file's "
@@ -203,7 +207,7 @@ class _Grid:
 
         reading = pyarrow.csv.ReadOptions(
             column_names=list(map(str, range(self.width))),
-            block_size=max(1 << 24, self.width << 13),
+            block_size=max(1 << 22, self.width << 13),
             use_threads=False,
         )
         parsing = pyarrow.csv.ParseOptions(

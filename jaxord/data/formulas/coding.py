@@ -318,6 +318,11 @@ def _centred(coding: Coding, values: Sequence[Values], order: np.ndarray) -> Cod
     ordered = np.sort([coding.column(values, index, some) for index in numeric], axis=1)
     trim, count = ordered.shape[1] // 50, ordered.shape[1]
     centres, spreads = ordered[:, count // 2], ordered[:, count - 1 - trim] - ordered[:, trim]
+    # Outliers that are too many to trim still leave the other values close to the centre.
+    for k, distances in enumerate(abs(ordered - centres[:, None])):
+        near = distances[(distances > 0) & (distances < 1e-5 * spreads[k])]
+        if 2 * len(near) > np.count_nonzero(distances):
+            spreads[k] = 2 * near.max()
     columns = list(coding.columns)
     for index, centre, spread in zip(numeric, centres.tolist(), spreads.tolist(), strict=True):
         spread = spread or float(np.abs(coding.column(values, index) - centre).max())

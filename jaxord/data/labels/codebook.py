@@ -90,7 +90,11 @@ class Codebook:
 
     def to_json(self, dtype: Any) -> str:
         """With the column's categories, by which any later change of their names is known."""
-        return json.dumps(asdict(self) | {"categories": _text_categories(dtype)})
+        column = {
+            "categories": _text_categories(dtype),
+            "ordered": getattr(dtype, "ordered", False),
+        }
+        return json.dumps(asdict(self) | column)
 
     def __repr__(self) -> str:
         return f"<codebook of {len(self.labels)} labels; non-answers {list(self.non_answers)}>"
@@ -111,6 +115,14 @@ def stored_codebook(attrs: Mapping[str, Any], name: str, dtype: Any = None) -> C
     changes = {old: new for old, new in zip(before, now, strict=False) if old != new}
     are_renamed = len(before) == len(now) and set(labels).isdisjoint(changes.values())
     return codebook.renamed(changes) if are_renamed else codebook
+
+
+def stored_as_ordered(attrs: Mapping[str, Any], name: str, dtype: Any) -> bool:
+    """Whether the categories are still in an order that `Labelled` may have kept out of a file."""
+    given = json.loads(attrs.get(ATTRIBUTE, {}).get(name, "{}"))
+    categories, labels = _text_categories(dtype), stored_codebook(attrs, name, dtype).labels
+    in_order = [label for label in labels if label in categories]
+    return bool(given.get("ordered") and categories and in_order == categories)
 
 
 def _text_categories(dtype: Any) -> list[str]:
@@ -152,6 +164,17 @@ class Labelled(pd.Categorical):
         mapped = super().map(mapper, na_action)
         is_renamed = isinstance(mapped, pd.Categorical)
         return self.rename_categories(mapped.categories) if is_renamed else mapped
+
+    def __arrow_array__(self, type: Any = None) -> Any:
+        """A file may not get the codebook. If it would then rank a non-answer, it has no order."""
+        import pyarrow
+
+        from jaxord.data.labels.non_answers import PHRASES, codebook_of_categories
+
+        declared = set(codebook_of(self.dtype).non_answers).intersection(self.categories)
+        evident = declared.issubset(codebook_of_categories(self.categories, PHRASES).non_answers)
+        plain = pd.Categorical.from_codes(self.codes, self.categories, self.ordered and evident)
+        return pyarrow.array(plain, type)
 
     @classmethod
     def _concat_same_type(cls, to_concat: Sequence[Any], axis: int = 0) -> Any:

@@ -129,9 +129,9 @@ class GroupLikelihood:
         for chunk, values in zip(self.chunks, results, strict=True):
             yield chunk.units[chunk.units >= 0], values[chunk.units >= 0]
 
-    def each(self, params: np.ndarray) -> np.ndarray:
-        """The function's values for every unit, in order."""
-        return self._joined(self.pieces(params))
+    def each(self, params: np.ndarray, gradients: bool = False) -> np.ndarray:
+        """The function's values or gradients for every unit, in order."""
+        return self._joined(self.pieces(params, gradients))
 
     @property
     def _in_order(self) -> bool:

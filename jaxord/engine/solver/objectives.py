@@ -1,5 +1,6 @@
 """Objectives made from others. Constraints and penalties are data, so they recompile nothing."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,23 @@ def constrained(objective: Objective, basis: Any, fixed: Any) -> Objective:
     def evaluate(free: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
         value, gradient, information = objective(free @ basis.T + fixed, members, order)
         return Evaluation(value, gradient @ basis, information and information.restricted(basis))
+
+    return evaluate
+
+
+def composed(
+    objective: Objective, mapping: Callable[[Any, Any], tuple[Any, Any, Any]]
+) -> Objective:
+    """`objective` after a curved `mapping(points, members)`.
+
+    That gives the parameters, their Jacobian, and a function for the Hessian of their weighted sum.
+    """
+
+    def evaluate(points: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
+        params, jacobian, bend = mapping(points, members)
+        value, gradient, information = objective(params, members, 2)
+        matrix = jacobian.mT @ information.dense() @ jacobian - bend(gradient)
+        return Evaluation(value, (gradient[:, None] @ jacobian)[:, 0], Dense(matrix))
 
     return evaluate
 

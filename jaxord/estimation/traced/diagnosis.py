@@ -49,6 +49,9 @@ def diagnose(
     is_sound = (state.status == newton.Status.CONVERGED) & (
         pivots > (1e-2 if score_products else 1e-5)
     )
+    # Rounding in heavy rows can stop the steps of a parameter that only light ones inform.
+    curvatures = jnp.diag(information[0])
+    is_sound &= curvatures.min(initial=1) > 1e-10 * curvatures.max(initial=0)
 
     def examine(point: Array, information: Array, cold: Array) -> Diagnosis:
         free, report = point[0], jax.jacfwd(to_params)(point[0])

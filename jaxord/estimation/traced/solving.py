@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.engine.arrays import select
+from jaxord.engine.arrays import select, where_needed
 from jaxord.engine.likelihoods.slots import RowModel
 from jaxord.engine.likelihoods.traced_rows import TracedRows
 from jaxord.engine.solver import barrier
@@ -17,10 +17,20 @@ from jaxord.engine.solver.newton import Objective, Rules, State, has_settled, ma
 from jaxord.engine.solver.newton import Status as Step
 from jaxord.engine.solver.objectives import added, constrained, penalised
 from jaxord.estimation.layout import Maps
-from jaxord.estimation.starts import PULL, ROUGH, centred_slot
+from jaxord.estimation.starts import (
+    PULL,
+    ROUGH,
+    SEARCH,
+    best_of,
+    centred_slot,
+    searched,
+    starts_for,
+)
 from jaxord.estimation.traced.design import Design
 from jaxord.estimation.traced.diagnosis import Status, diagnose
 from jaxord.estimation.traced.empty_levels import Renumbering, renumbering
+from jaxord.estimation.traced.scaling import centres_and_scales
+from jaxord.models.base.search import PilotFit
 
 _RULES = Rules(tolerance=1e-7)
 _ONE = np.zeros(1, int)
@@ -154,7 +164,7 @@ def without_padding(matrix: Array, weights: Array) -> tuple[Array, Array]:
 def _problem(design: Design, matrix: Array, y: Array, weights: Array) -> _Problem:
     layout = design.layout
     is_predictor = np.isin(np.arange(len(matrix)), sum(design.coding.formulas.values(), ()))
-    centres, scales = _centres_and_scales(*jax.lax.stop_gradient((matrix, weights)))
+    centres, scales = centres_and_scales(*jax.lax.stop_gradient((matrix, weights)))
     centres, scales = jnp.where(is_predictor, centres, 0), jnp.where(is_predictor, scales, 1)
     levels = None
     if design.spec.is_cumulative and layout.size == len(layout.parameters):
@@ -164,23 +174,8 @@ def _problem(design: Design, matrix: Array, y: Array, weights: Array) -> _Proble
     return _Problem(design, rows, centres, scales, levels)
 
 
-def _centres_and_scales(matrix: Array, weights: Array) -> tuple[Array, Array]:
-    """Two of Weiszfeld's steps towards the median keep an outlier from moving the centre."""
-    shares = weights / weights.sum()
-    centres = matrix @ shares
-    away = jnp.where(shares > 0, matrix - centres[:, None], 0)
-    largest = jnp.maximum(abs(away).max(1), 1e-300)  # or the squares of tiny values would vanish
-    scales = 4 * largest * jnp.sqrt((away / largest[:, None]) ** 2 @ shares)
-    scales = jnp.where(scales > 1e-13 * abs(centres), scales, jnp.maximum(abs(centres), 1))
-    for _ in range(2):
-        distances = abs(matrix - centres[:, None])
-        pull = shares / (distances + (distances @ shares + 1e-12 * scales)[:, None])
-        centres = (pull * matrix).sum(1) / pull.sum(1)
-    return centres, scales
-
-
 def _newton(objective: Objective, starts: Array, rules: Rules) -> State:
-    return maximise_traced(lambda free: objective(free, _ONE, 2), starts, rules)
+    return maximise_traced(lambda free: objective(free, np.arange(len(free)), 2), starts, rules)
 
 
 def _rough(problem: _Problem, starts: Array) -> Array:
@@ -202,10 +197,18 @@ def _start(problem: _Problem) -> Array:
     information = pilot.objective()(flat, _ONE, 2).information.matrix[0]
     counts = jax.ops.segment_sum(rows.weights, rows.y, design.spec.levels)
     shares = jnp.maximum(counts, 0.5) / counts.sum()
-    slots = design.layout.free_slots
-    return _rough(
-        problem, design.spec.starts(cold, slots, _rough(pilot, flat), information, shares)
-    )
+    fitted = PilotFit(_rough(pilot, flat), information, shares, (rows.weights > 0).sum())
+    search, slots = design.spec.search(fitted), design.layout.free_slots
+    starts = search.free(search.starts, np.arange(len(search.starts)), slots)
+    if design.coding.offset is not None:  # which the pilot does not have
+        return _rough(problem, starts)
+
+    def best(points: Array) -> Array:
+        state = _newton(searched(pilot.objective(), search), points[0], SEARCH)
+        return best_of(search, state, slots)[None]
+
+    points = starts_for(search, len(rows.y))
+    return where_needed(~search.is_clear[None], best, starts[:1], points[None])[0]
 
 
 def _maximised(problem: _Problem) -> tuple[State, Array]:

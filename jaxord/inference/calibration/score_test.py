@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxord.data.surveys.sampling import Pieces
 from jaxord.estimation.corrections.sandwich import Sandwich
 from jaxord.estimation.corrections.scores import Scores, inverse_root, scores_at
 from jaxord.estimation.problem import Problem
@@ -42,6 +43,13 @@ class NullFit:
         with np.errstate(all="ignore"):
             gradient = self.problem.objective()(self.free[None], np.zeros(1, int), 2).gradient[0]
         return np.asarray(gradient @ self.scores.whitening)
+
+    def observed(self, directions: np.ndarray) -> Pieces:
+        """Every unit's score at its own outcome, along directions in the free parameters."""
+        layout = self.problem.model.layout
+        effect = layout.basis @ directions
+        pieces = self.problem.likelihood.scores(layout.full_from_free(self.free))
+        return ((units, scores @ effect) for units, scores in pieces)
 
     def hypothesis(self, rows: np.ndarray, given: np.ndarray | None = None) -> "Hypothesis":
         """That `rows @ params` is as it is here, in the model where `given @ params` is too."""
@@ -130,12 +138,9 @@ class Hypothesis:
         problem, sandwich = self.null.problem, self.null.sandwich
         assert problem.sampling is not None
         assert sandwich is not None
-        layout, likelihood = problem.model.layout, problem.likelihood
-        effect = layout.basis @ (self.scores.whitening @ directions)
-        pieces = likelihood.scores(layout.full_from_free(self.null.free))
         covariance = problem.sampling.variance(
-            ((units, scores @ effect) for units, scores in pieces),
-            likelihood.weights[0],
+            self.null.observed(self.scores.whitening @ directions),
+            problem.likelihood.weights[0],
             problem.total,
         )
         # At the null a heavy cluster inflates its own variance, so the nominal df are safe

@@ -38,7 +38,7 @@ def null_fit(
     return cache(refit)
 
 
-def _limit(model: Model, count: int) -> float:
+def sparseness_limit(model: Model, count: int) -> float:
     """It grows with the root of the degrees of freedom, as a χ²'s spread does."""
     most = _MOST_FOR_CURVES if model.may_cross else _MOST_SPARSENESS
     return float(min(most * np.sqrt(count), _MOST_FOR_EACH * count))
@@ -55,7 +55,9 @@ def may_be_sparse(fit: Estimate, model: Model, rows: np.ndarray) -> bool:
     """Whether constraints on `model`, which is `fit`'s or a freer one, need the exact check."""
     if not lists_outcomes(fit.problem):
         return False
-    return bool(fit.diverging.any()) or not _guess(fit, model, rows) < _limit(model, len(rows))
+    return bool(fit.diverging.any()) or not _guess(fit, model, rows) < sparseness_limit(
+        model, len(rows)
+    )
 
 
 def is_affordable(fit: Estimate, model: Model) -> bool:
@@ -80,7 +82,7 @@ def for_few_groups(
 def _williams(test: Test, fit: Estimate, model: Model, rows: np.ndarray) -> Test:
     """A group's outcomes are too many to list, so Williams's (1976) divisor is used instead."""
     sparseness = _guess(fit, model, rows)
-    if np.isnan(test.p_value) or sparseness < _limit(model, len(rows)):
+    if np.isnan(test.p_value) or sparseness < sparseness_limit(model, len(rows)):
         return test
     divisor = min(1 + sparseness / (6 * len(rows)), 2)
     p_value = chi2_p(special.chdtri(len(rows), test.p_value) / divisor, len(rows))
@@ -117,7 +119,7 @@ def calibrated(
         hopeless = _guess(fit, model, rows) > len(rows)
         return test._replace(p_value=np.nan, method=TOO_LARGE) if hopeless else test
     hypothesis = null().hypothesis(rows, given)
-    if not missing and hypothesis.sparseness <= _limit(model, len(rows)):
+    if not missing and hypothesis.sparseness <= sparseness_limit(model, len(rows)):
         return test
     score = hypothesis.test()
     if ratio and not missing and not fit.is_sampled:

@@ -127,17 +127,6 @@ def predict_choices(fit: Estimate, data: Any, kind: str) -> pd.DataFrame | pd.Se
     )
 
 
-def case_probabilities(fit: Estimate) -> np.ndarray:
-    """Fitted cases × alternatives."""
-    problem: Any = fit.problem
-    count = len(problem.sample.y)
-    units, weights = np.arange(count), np.ones(count)
-    cases = on_cases(
-        fit.model, alternative_probabilities, problem.rows, units, weights, fit.placement
-    )
-    return cases.each(fit.full)
-
-
 def _by_row(pieces: Iterator[tuple[np.ndarray, np.ndarray]], cases: Cases) -> np.ndarray:
     """From some cases at a time, with their values as cases × places."""
     sizes = np.bincount(cases.case)

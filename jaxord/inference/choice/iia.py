@@ -5,6 +5,7 @@ Review 26) and, for the generalized test, Weesie (1999, Stata Technical Bulletin
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,20 +19,25 @@ from jaxord.estimation.problem import Problem
 from jaxord.estimation.uncertainty.covariance import inverse, transformed
 from jaxord.estimation.uncertainty.distributions import chi2_p
 from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test, is_definite, wald
-from jaxord.inference.choice.cases import case_probabilities
-from jaxord.inference.effects.predict import probabilities
+from jaxord.inference.calibration.sparse import sparseness_limit
+from jaxord.inference.choice.omitted_level import ROUNDING, OmittedLevel, WholeFit
 from jaxord.inference.results import test_table
 
 _PURPOSE = "iia_tests"
-TESTS = ("hausman_mcfadden", "small_hsiao", "generalized_hausman")
 _MOST_UNDERSTATED = 1.2
-_EVENTS_PER_PARAMETER = 10
-_ROUNDING = 1e-10
-"""Two variances that differ by a smaller share are equal, as nearly as the fits can tell."""
 CAUTION = (
     "These tests often disagree with each other, and IIA seldom matters for an ordered outcome. "
     "A negative Hausman-McFadden statistic has no χ² p-value."
 )
+
+
+class _Tests(NamedTuple):
+    hausman_mcfadden: Test
+    small_hsiao: Test
+    generalized_hausman: Test
+
+
+TESTS = _Tests._fields
 
 
 def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
@@ -69,11 +75,14 @@ def iia_tests(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
         halves = _halves(problem, seed)
     tests: dict[tuple[str, object], Test] = {}
     covariance = _covariance(estimate.rows(_PURPOSE))
+    whole = WholeFit(problem, estimate.rows(_PURPOSE).free, estimate)
     for omitted, level in enumerate(estimate.model.levels):
         try:
-            results = _tests_without(estimate, covariance, omitted, halves)
+            results, holds = _tests_without(estimate, covariance, omitted, halves)
+            if not estimate.asymptotic:
+                results = _corrected(whole, omitted, results, holds)
         except (ConvergenceError, DataError) as error:
-            results = (UNTESTED,) * 3
+            results = _Tests(UNTESTED, UNTESTED, UNTESTED)
             notes.append(f"Without {level!r}: {error}")
         tests |= {(name, level): test for name, test in zip(TESTS, results, strict=True)}
     if halves is None and problem.sampling is None:
@@ -110,7 +119,8 @@ def _tests_without(
     whole_covariance: np.ndarray,
     omitted: int,
     halves: tuple[Problem, np.ndarray] | None,
-) -> tuple[Test, Test, Test]:
+) -> tuple[_Tests, bool]:
+    """The textbook's tests, and whether Hausman and McFadden's variance can be trusted."""
     whole = fit.rows(_PURPOSE)
     problem = whole.problem
     restricted = _finite(problem.without_level(omitted))
@@ -127,7 +137,7 @@ def _tests_without(
     covariance = sampling.variance(differences, problem.likelihood.weights[0], problem.total)
     # Where the predictors are saturated the two fits are equal, and there is nothing to test.
     sizes, directions = linalg.eigh(own - common, own)
-    differ = abs(sizes) > _ROUNDING
+    differ = abs(sizes) > ROUNDING
     if not differ.any():
         raise DataError(
             "the predictors are saturated, so no slope can change and there is no test."
@@ -136,17 +146,13 @@ def _tests_without(
     gap, covariance = gap @ directions, transformed(covariance, directions.T)
     generalized = wald(gap, covariance, sampling.df, lambda: np.eye(len(gap)))
     if problem.sampling is not None:
-        return UNTESTED, UNTESTED, generalized
+        return _Tests(UNTESTED, UNTESTED, generalized), True
     statistic = float((gap**2 / sizes[differ]).sum())
-    hausman = Test(
-        statistic, len(gap), float(chi2_p(statistic, len(gap))) if statistic >= 0 else np.nan
-    )
-    if not fit.asymptotic and not _holds_size(np.diag(sizes[differ]), covariance):
-        p_value = _one_step_p_value(fit, part.problem, omitted, shared @ fit.params, common)
-        hausman = hausman._replace(p_value=p_value, method="one-step Hausman")
-        if _is_sparse(fit) and generalized.p_value > p_value:
-            hausman = hausman._replace(p_value=generalized.p_value, method="generalized Hausman")
-    return hausman, _small_hsiao(halves, omitted, shared) if halves else UNTESTED, generalized
+    p_value = float(chi2_p(statistic, len(gap))) if statistic >= 0 else np.nan
+    hausman = Test(statistic, len(gap), p_value)
+    small_hsiao = _small_hsiao(halves, omitted, shared) if halves else UNTESTED
+    holds = _holds_size(np.diag(sizes[differ]), covariance)
+    return _Tests(hausman, small_hsiao, generalized), holds
 
 
 def _covariance(optimum: Optimum) -> np.ndarray:
@@ -156,42 +162,34 @@ def _covariance(optimum: Optimum) -> np.ndarray:
     return report(report(inverse(evaluation.information)).T)
 
 
-def _is_sparse(fit: Estimate) -> bool:
-    """The one-step test then rejects up to 12% of true nulls."""
-    per_equation = len(fit.params) / (len(fit.model.levels) - 1)
-    return min(fit.summary.counts) < _EVENTS_PER_PARAMETER * per_equation
-
-
 def _holds_size(difference: np.ndarray, actual: np.ndarray) -> bool:
     """A difference of covariances from two fits is noisy, and often too small in some direction."""
     return is_definite(_MOST_UNDERSTATED * difference - actual)
 
 
-def _one_step_p_value(
-    fit: Estimate, part: Problem, omitted: int, params: np.ndarray, covariance: np.ndarray
-) -> float:
-    """The test on one scoring step of the restricted model, away from the whole one's estimates.
-
-    Both covariances are then expected ones at the same point, so their difference cannot be
-    negative. For this score form, see Ruud (1984, Econometric Reviews 3).
-    """
-    layout, first = part.model.layout, np.zeros(1, int)
-    point = layout.free(params)[None]
-    score = part.objective()(point, first, 2).gradient[0]
-    remaining = fit.problem.likelihood.weights * (1 - _probabilities(fit)[:, omitted])
-    expected = part.objective(part.likelihood.varied(remaining))(point, first, 2)
-    information = expected.information.dense()[0]
-    whole = layout.free(layout.free(covariance).T)
-    # In each direction, the share of the step's variance that the whole fit does not have too.
-    kept, directions = linalg.eigh(information @ whole @ information, information)
-    added = 1 - kept
-    tested = added > _ROUNDING
-    statistic = ((score @ directions[:, tested]) ** 2 / added[tested]).sum()
-    return float(chi2_p(statistic, tested.sum())) if tested.any() else np.nan
-
-
-def _probabilities(fit: Estimate) -> np.ndarray:
-    return case_probabilities(fit) if fit.model.spec.has_cases else probabilities(fit)
+def _corrected(whole: WholeFit, omitted: int, tests: _Tests, holds: bool) -> _Tests:
+    """The tests, each with the score test's p-value where its own would not hold."""
+    added = OmittedLevel(whole.problem, whole.free, whole, omitted).added()
+    if added is None:
+        stand_in, fails = tests.generalized_hausman, (not holds, False, False)
+        stand_in = stand_in._replace(method="generalized Hausman")
+    else:
+        model, slopes = whole.problem.model, np.eye(len(whole.estimate.params))
+        sparse = added.sparseness > sparseness_limit(model, added.basis.shape[1])
+        # Small-Hsiao is a likelihood ratio in half of the sample.
+        sparse_half = 2 * whole.hypothesis(slopes).sparseness > sparseness_limit(model, len(slopes))
+        fails = (sparse or not holds, sparse_half, sparse)
+        if not any(fails):
+            return tests
+        stand_in = added.test()
+    return _Tests(
+        *(
+            test._replace(p_value=stand_in.p_value, method=stand_in.method)
+            if failed and not np.isnan(test.df)
+            else test
+            for test, failed in zip(tests, fails, strict=True)
+        )
+    )
 
 
 def _small_hsiao(halves: tuple[Problem, np.ndarray], omitted: int, shared: np.ndarray) -> Test:

@@ -37,11 +37,32 @@ def require_same_rows(fits: list[Estimate], purpose: str) -> None:
 
 def require_same_errors(small: Estimate, large: Estimate) -> None:
     """The test follows the larger fit's errors, so the smaller's must not ask for more."""
-    if small.is_sampled and not large.is_sampled:
+    if small.is_sampled and not (large.is_sampled and _keeps_clusters(small, large)):
         raise DataError(
-            f"lr_test needs fits with the same kind of standard errors; these are "
-            f"{small.uncertainty.description} and {large.uncertainty.description}."
+            "lr_test needs fits with the same kind of standard errors, and the same clusters; "
+            f"these are {small.uncertainty.description} and {large.uncertainty.description}."
         )
+
+
+def _keeps_clusters(small: Estimate, large: Estimate) -> bool:
+    if not (small.optimum and large.optimum):
+        return small.df is None or small.df == large.df
+    one, other = _clusters(small), _clusters(large)
+    return one is None or (other is not None and _same_partition(one, other))
+
+
+def _clusters(fit: Estimate) -> np.ndarray | None:
+    """The cluster of each row or case."""
+    sampling, unit_of = fit.problem.sampling, fit.problem.unit_of
+    cluster = None if sampling is None else sampling.first_stage.cluster
+    if cluster is None:
+        return unit_of if fit.model.latent or fit.model.spec.random else None
+    return cluster if unit_of is None else cluster[unit_of]
+
+
+def _same_partition(one: np.ndarray, other: np.ndarray) -> bool:
+    pairs = len(np.unique(np.c_[one, other], axis=0))
+    return pairs == len(np.unique(one)) == len(np.unique(other))
 
 
 def _same_groups(a: Estimate, b: Estimate) -> bool:
@@ -53,7 +74,7 @@ def _same_groups(a: Estimate, b: Estimate) -> bool:
     one, other = a.problem.unit_of, b.problem.unit_of
     assert one is not None
     assert other is not None
-    return len(np.unique(np.c_[one, other], axis=0)) == one.max() + 1 == other.max() + 1
+    return _same_partition(one, other)
 
 
 def _same_outcome(a: Estimate, b: Estimate) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.grouped.mixing import choice_of
-from jaxord.estimation.grouped.random_intercept import group_posteriors
+from jaxord.estimation.grouped.quadrature import group_posteriors
 from jaxord.estimation.refits.constrained import constrained_fits
 from jaxord.estimation.uncertainty.covariance import std_errors
 from jaxord.inference.calibration.reference import reference

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxord.errors import DataError
 from jaxord.models.base.family import Family, Parameter
+from jaxord.models.base.search import PilotFit, Search
 
 
 class Words(NamedTuple):
@@ -119,13 +120,10 @@ class Spec:
 
     @property
     def pilot(self) -> "Spec | None":
-        """A linear model on the same columns, whose fit `starts` needs."""
+        """A linear model on the same columns, in which it will `search` for a start."""
         return None
 
-    def starts(
-        self, cold: Any, slots: np.ndarray, pilot: Any, information: Any, shares: Any
-    ) -> Any:
-        """Rows of free parameters, from the `pilot`'s and its `information` with no slopes."""
+    def search(self, pilot: PilotFit) -> Search:
         raise NotImplementedError
 
     @property
