@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxord.data.dtypes import EXACT_IN_FLOAT, merged_categories
 from jaxord.data.labels.codebook import ATTRIBUTE
+from jaxord.data.labels.stored import joined_codebooks
 from jaxord.errors import DataError
 
 
@@ -31,12 +32,11 @@ def categorical_columns(schema: Any) -> list[str]:
     return [f.name for f in schema if pyarrow.types.is_dictionary(f.type) or f.name in noted]
 
 
-def ordered_in_pandas(schema: Any, name: str) -> bool:
-    """Whether a column had an order, which a labelled one withholds from a file's own type."""
+def withheld_orders(schema: Any) -> set[str]:
+    """The columns that were ordered in pandas, and kept that out of their type: see `Labelled`."""
     described = (schema.pandas_metadata or {}).get("columns", ())
-    return any(
-        (one["metadata"] or {}).get("ordered") for one in described if one["field_name"] == name
-    )
+    ordered = {one["field_name"] for one in described if (one["metadata"] or {}).get("ordered")}
+    return {f.name for f in schema if f.name in ordered and not getattr(f.type, "ordered", True)}
 
 
 def category_dtype(schema: Any, name: str, chunks: Iterable[Any]) -> pd.CategoricalDtype:
@@ -50,8 +50,7 @@ def category_dtype(schema: Any, name: str, chunks: Iterable[Any]) -> pd.Categori
     lists = [chunk.dictionary.drop_null().to_pandas().tolist() for chunk in chunks]
     if not kind.ordered and schema.pandas_metadata is None:  # as Polars has them, as first seen
         return pd.CategoricalDtype(sorted(set().union(*lists)))
-    is_declared = name in stored_attrs(schema).get(ATTRIBUTE, {})
-    ordered = kind.ordered or (is_declared and ordered_in_pandas(schema, name))
+    ordered = kind.ordered or name in withheld_orders(schema)
     return merged_categories(name, lists or [()], ordered)
 
 
@@ -89,15 +88,32 @@ def with_common_types(dataset: Any) -> Any:
         fragments = list(dataset.get_fragments())
     except ValueError:  # a filtered dataset does not give its parts
         return dataset
-    schemas = [dataset.schema, *(fragment.physical_schema for fragment in fragments)]
+    parts = [fragment.physical_schema for fragment in fragments]
+    withheld = set().union(*map(withheld_orders, parts))
+    schemas = [_without_orders(one, withheld) for one in (dataset.schema, *parts)]
     try:
         common = pyarrow.unify_schemas(schemas, promote_options="permissive")
     except pyarrow.ArrowException as error:
         raise DataError(f"The files give a column different types: {error}") from None
-    schema = pyarrow.schema(map(common.field, dataset.schema.names), dataset.schema.metadata)
-    if schema.equals(dataset.schema):
+    metadata = dict(dataset.schema.metadata or {})
+    codebooks = joined_codebooks(list(map(stored_attrs, parts)))
+    if codebooks and dataset.schema.pandas_metadata:
+        attrs = stored_attrs(dataset.schema) | {ATTRIBUTE: codebooks}
+        metadata[b"pandas"] = json.dumps(dataset.schema.pandas_metadata | {"attributes": attrs})
+    schema = pyarrow.schema(map(common.field, dataset.schema.names), metadata or None)
+    if schema.equals(dataset.schema) and not codebooks:
         return dataset
     return pyarrow.dataset.FileSystemDataset(fragments, schema, dataset.format, dataset.filesystem)
+
+
+def _without_orders(schema: Any, names: set[str]) -> Any:
+    import pyarrow
+
+    for k, field in enumerate(schema):
+        if field.name in names and getattr(field.type, "ordered", False):
+            kind = pyarrow.dictionary(field.type.index_type, field.type.value_type)
+            schema = schema.set(k, field.with_type(kind))
+    return schema
 
 
 def batches(dataset: Any, names: list[str], rows: int) -> Iterator[Any]:

@@ -14,11 +14,10 @@ from jaxord.data.labels.codebook import (
     NO_CODEBOOK,
     Codebook,
     codebook_of,
-    stored_as_ordered,
     stored_codebook,
     with_codebook,
 )
-from jaxord.data.labels.non_answers import PHRASES, codebook_of_categories
+from jaxord.data.labels.stored import codebook_in_file, was_ordered
 from jaxord.errors import DataError
 from jaxord.messages import nearest
 
@@ -43,24 +42,22 @@ class Source:
         self.sharded = isinstance(data, Shard)
         data = data.data if self.sharded else data
         self.streamed = hasattr(data, "get_fragments")
-        self.attrs: dict[str, Any]
-        if isinstance(data, pd.DataFrame):
+        self.attrs: dict[str, Any] = {}
+        self._withheld: set[str] | None = None
+        is_pandas = isinstance(data, pd.DataFrame)
+        if is_pandas:
             data = data.copy(deep=False)  # copy-on-write shields it from the caller's later edits
             self.columns = [str(name) for name in data.columns]
             self.attrs, data.attrs = data.attrs, {}  # or pandas would copy them at every step
             _restore_categories(data, self.attrs)
         elif self.streamed:
             data = arrow.with_common_types(data)
-            self.columns, self.attrs = (
-                arrow.column_names(data.schema),
-                arrow.stored_attrs(data.schema),
-            )
+            self.columns = arrow.column_names(data.schema)
         else:
-            other = _other_frame(data)
-            self.columns = list(other.columns)
-            self.attrs = (
-                arrow.stored_attrs(data.schema) if other.implementation.is_pyarrow() else {}
-            )
+            self.columns = list(_other_frame(data).columns)
+        if self.streamed or (not is_pandas and _other_frame(data).implementation.is_pyarrow()):
+            self.attrs = arrow.stored_attrs(data.schema)
+            self._withheld = arrow.withheld_orders(data.schema)
         self.data = data
         self._categories: dict[str, pd.CategoricalDtype | None] = {}
 
@@ -116,12 +113,11 @@ class Source:
 
     def codebook(self, name: str) -> Codebook:
         dtype = self.categories(name)
-        stored = stored_codebook(self.attrs, name, dtype)
-        if (auxiliary := codebook_of(dtype)) != NO_CODEBOOK:
-            return auxiliary
-        if self.streamed and dtype is not None and dtype.ordered and stored == NO_CODEBOOK:
-            return codebook_of_categories(dtype.categories, PHRASES)  # as `read` would
-        return stored
+        if (carried := codebook_of(dtype)) != NO_CODEBOOK:
+            return carried
+        if self._withheld is None:
+            return stored_codebook(self.attrs, name, dtype)
+        return codebook_in_file(self.attrs, name, dtype, name in self._withheld)
 
     def frame(self, names: Sequence[str]) -> pd.DataFrame:
         """These columns, whole, on the input's index."""
@@ -146,7 +142,7 @@ class Source:
         return plain(arrow.to_frame(table, dtypes))
 
     def _declared(self, frame: pd.DataFrame) -> pd.DataFrame:
-        if self.attrs or self.streamed:
+        if self.attrs or self._withheld is not None:
             for name, dtype in frame.dtypes.items():
                 if isinstance(dtype, pd.CategoricalDtype):
                     frame[name] = with_codebook(frame[name], self.codebook(name))
@@ -186,7 +182,7 @@ def _restore_categories(frame: pd.DataFrame, attrs: dict[str, Any]) -> None:
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype):
             is_from_a_file = not dtype.ordered and codebook_of(dtype) == NO_CODEBOOK
-            if is_from_a_file and stored_as_ordered(attrs, name, dtype):
+            if is_from_a_file and was_ordered(attrs, name, dtype):
                 frame[name] = frame[name].cat.as_ordered()
         elif name in attrs[ATTRIBUTE] and pd.api.types.is_string_dtype(dtype):
             codebook, present = stored_codebook(attrs, name), set(frame[name].dropna().unique())

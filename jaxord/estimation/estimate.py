@@ -11,7 +11,7 @@ from jaxord.data.samples.summary import SampleSummary
 from jaxord.data.surveys.sampling import Pieces
 from jaxord.engine.execution.devices import Placement, choose
 from jaxord.errors import DataError
-from jaxord.estimation.corrections.few_groups import few_groups
+from jaxord.estimation.corrections.few_groups import allowing_for_spread, few_groups
 from jaxord.estimation.corrections.protocol import Corrector
 from jaxord.estimation.corrections.sandwich import Sandwich
 from jaxord.estimation.corrections.scores import scores_at
@@ -73,8 +73,13 @@ class Optimum:
         alone = problem.sampling.first_stage.cluster is None and problem.units is None
         if alone and guess_sparseness(problem, self.naive, by_level=True) < _PLENTIFUL:
             return None
-        scores = (group_scores if problem.model.latent else scores_at)(problem, self.free)
-        return Sandwich(scores) if scores else None
+        if not problem.model.latent:
+            scores = scores_at(problem, self.free)
+            return Sandwich(scores) if scores else None
+        scores = group_scores(problem, self.free)
+        if scores is None:
+            return None
+        return allowing_for_spread(Sandwich(scores), problem, self.free, self.naive)
 
     def variance(self, pieces: Pieces) -> np.ndarray:
         """The sampling variance of the weighted total of these values, under the fit's design."""

@@ -144,6 +144,8 @@ class Layout:
                 values = declared.start if isinstance(declared, Shared) else declared.start(shares)
                 at = self._first[name, 0] + np.arange(np.size(values))
                 start[at] = np.asarray(values) + offset * isinstance(declared, Thresholds)
+        if self._offset_slot is not None and (self._offset_slot, 0) in self._first:
+            start[self._first[self._offset_slot, 0]] -= offset
         return start
 
     def _slot(self, name: str, declared: Parameters, levels: int) -> tuple[Slot, np.ndarray | None]:

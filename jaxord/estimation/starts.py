@@ -1,5 +1,6 @@
 """Where the solver starts. A good start saves passes, and for some models finds the best peak."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from jaxord.models.base.search import PilotFit, Search
 from jaxord.models.base.spec import Spec
 
 ROUGH = Rules(tolerance=3e-2, gain=np.inf, iterations=40)
-SEARCH = Rules(tolerance=1e-3, gain=np.inf, iterations=40)
+_SEARCH = Rules(tolerance=1e-3, gain=np.inf, iterations=40)
 PULL, _FAINT_PULL = 0.25, 1e-5
 _FEW_ROWS, _FEW_STARTS = 2000, 3
 
@@ -85,32 +86,40 @@ def _from_pilot(problem: Problem, centred: Layout) -> np.ndarray:
     information, (rows,) = _agreed(problem, information), _agreed(problem, [rows])
     fitted = PilotFit(_rough(pilot, cold, whole=True), information, problem.shares, rows)
     search = model.spec.search(fitted)
-    members = np.arange(len(search.starts))
-    if model.coding.offset is not None:  # which the pilot does not have
-        return _rough(problem, search.free(search.starts, members, slots), centred, whole=True)
-    if search.is_clear:
-        return _rough(problem, search.free(search.starts, members, slots)[:1], centred)
-    starts = starts_for(search, problem.sample.summary.used)
-    state = maximise(searched(pilot.objective(), search), starts, SEARCH)
-    return np.asarray(best_of(search, state, slots))
+    has_offset, rows = model.coding.offset is not None, problem.sample.summary.used
+    if search.is_clear and not has_offset:
+        return _rough(problem, search.free(search.starts[:1], np.zeros(1, int), slots), centred)
+    own = problem.objective(layout=centred) if has_offset else None
+    return np.asarray(searched(search, slots, rows, pilot.objective(), own, maximise))
 
 
-def starts_for(search: Search, rows: int) -> Any:
-    """In many rows the likelihood is nearly quadratic, and has no maxima far from the first few."""
-    return search.starts if rows <= _FEW_ROWS else search.starts[:_FEW_STARTS]
+def searched(
+    search: Search,
+    slots: np.ndarray,
+    rows: int,
+    pilot: Objective,
+    own: Objective | None,
+    solve: Callable[[Objective, Any, Rules], State],
+) -> Any:
+    """The best of the maxima. An offset, which the pilot lacks, needs the model's `own` objective.
 
+    In many rows the likelihood is nearly quadratic, and has no maxima far from the first starts.
+    """
+    starts = search.starts if rows <= _FEW_ROWS or own else search.starts[:_FEW_STARTS]
+    xp, members = namespace(starts), np.arange(len(starts))
 
-def searched(pilot: Objective, search: Search) -> Objective:
-    """So faint a pull keeps a start that heads for infinity finite, and still lets it win."""
-    size = search.starts.shape[1]
-    return penalised(composed(pilot, search.in_pilot), np.full(size, _FAINT_PULL), np.zeros(size))
+    def climbed(objective: Objective, points: Any) -> tuple[Any, Any]:
+        # So faint a pull keeps a start that heads for infinity finite, and still lets it win.
+        pull = np.full(points.shape[1], _FAINT_PULL)
+        state = solve(penalised(objective, pull, 0), points, _SEARCH)
+        value = state.value + state.params**2 @ pull / 2
+        return state.params, xp.argmax(xp.where(state.status == Status.UNDEFINED, -np.inf, value))
 
-
-def best_of(search: Search, state: State, slots: np.ndarray) -> Any:
-    xp = namespace(state.value)
-    value = state.value + _FAINT_PULL * (state.params**2).sum(1) / 2
-    best = xp.argmax(xp.where(state.status == Status.UNDEFINED, -np.inf, value))
-    return search.free(state.params, np.arange(len(value)), slots)[best]
+    points, best = climbed(composed(pilot, search.in_pilot), starts)
+    free = search.free(points, members, slots)
+    if own is not None:
+        free, best = climbed(own, xp.vstack([free, search.free(starts, members, slots)]))
+    return free[best]
 
 
 def start_from(params: np.ndarray, old: Layout, new: Layout) -> np.ndarray:

@@ -149,9 +149,30 @@ def test_a_file_never_ranks_a_non_answer_that_its_label_does_not_show(tmp_path):
         assert jo.ordinal("y ~ 1", again).levels == ["a", "b", "c"]
     data.merge(pd.DataFrame({"wave": [2]}), how="cross").to_parquet(path)
     assert jo.ordinal("y ~ 1", jo.read(path, non_answers=phrases)).levels == ["a", "b", "c"]
-    for again in (jo.read(path), pd.read_parquet(path), pyarrow.dataset.dataset(path)):
-        with pytest.raises(jo.DataError, match="no order of its own"):
-            jo.ordinal("y ~ 1", again)
+    with pytest.raises(jo.DataError, match="no order of its own"):
+        jo.ordinal("y ~ 1", pd.read_parquet(path))
+    for read in (jo.read, pyarrow.dataset.dataset):
+        with pytest.raises(jo.DataError, match="the same non_answers="):
+            jo.multinomial("y ~ 1", read(path))
+
+
+def test_a_folder_has_the_non_answers_of_all_its_files(tmp_path):
+    (folder := tmp_path / "waves").mkdir()
+    answers = {1: "a", 2: "b", 3: "c"}
+    for k, extra in enumerate([{}, {4: "?"}, {4: "?", 5: "Wave 3"}]):
+        codes = pd.DataFrame({"y": np.resize([*answers, *extra], 60).astype(float)})
+        path = saved(tmp_path, {"y": answers | extra}, codes)
+        jo.read(path, non_answers=["?", "Wave 3"]).to_parquet(folder / f"{k}.parquet")
+    for read in (jo.read, pyarrow.dataset.dataset):
+        assert jo.ordinal("y ~ 1", read(folder)).nobs == 60 + 45 + 36
+
+
+def test_named_non_answers_count_anywhere_on_a_scale_and_must_be_spelt_right(tmp_path):
+    path = saved(tmp_path, {"y": {-9: "first", 1: "a", 2: "Weiss nicht", 3: "c", 9: "last"}})
+    data = jo.read(path, non_answers=["Weiss nicht", "Other", "first", "last"])
+    assert jo.ordinal("y ~ 1", data).levels == ["a", "c"]
+    with pytest.raises(jo.DataError, match="Did you mean 'Weiss nicht'"):
+        jo.read(path, non_answers=["Weis nicht"])
 
 
 def test_a_middle_not_sure_and_a_top_code_are_answers(tmp_path):
@@ -416,8 +437,11 @@ def test_two_waves_keep_each_others_non_answers(data):
     assert jo.ordinal("y ~ 1", pd.DataFrame({"y": y})).levels == ["Low", "Mid", "High"]
 
 
-def test_renamed_labels_keep_their_meaning_in_parquet(data, tmp_path):
+def test_a_renamed_non_answer_is_never_ranked_after_parquet(data, tmp_path):
     renamed = data.assign(y=data.y.cat.rename_categories({"Don't know": "Weiß nicht", "Mid": "M"}))
     renamed.to_parquet(path := tmp_path / "a.parquet")
     for read in (jo.read, pd.read_parquet):
-        assert jo.ordinal("y ~ 1", read(path)).levels == ["Low", "M", "High"]
+        with pytest.raises(jo.DataError, match=r"the same non_answers=|no order of its own"):
+            jo.ordinal("y ~ 1", read(path))
+    again = jo.read(path, non_answers=["Refused", "Weiß nicht"])
+    assert jo.ordinal("y ~ 1", again).levels == ["Low", "M", "High"]

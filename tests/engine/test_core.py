@@ -254,3 +254,17 @@ def test_huge_values_on_the_side_that_the_slope_favours_count_for_nothing(column
     frame = pd.DataFrame({"y": y, "a": x[:, 0], "b": x[:, 1]})
     assert_allclose(core.fit(ORDINAL, x, y).params, expected, atol=1e-6)
     assert_allclose(jo.ordinal("y ~ I(a) + I(b)", frame).params, expected, atol=1e-6)
+
+
+def test_nothing_is_finite_that_a_scale_takes_to_infinity():
+    group, y = np.repeat([0.0, 1], 4)[:, None], np.tile(np.arange(4), 2)
+    counts = np.array([5.0, 6, 3, 0, 1, 0, 0, 3])
+    params = core.fit(ORDINAL, {"main": group, "scale": group}, y, counts).params
+    assert np.isfinite(params).tolist() == [False, False, True, True, False]
+    assert_allclose(params[2:4], np.log([5 / 9, 11 / 3]), atol=1e-4)
+
+
+def test_an_offset_of_zero_changes_no_stereotype_fit():
+    for x, y in maxima.data_sets(400, 5, 6):
+        plain, shifted = (core.fit(core.Stereotype(5), x, y, offset=o) for o in (None, 0.0 * y))
+        assert_allclose(shifted.loglik, plain.loglik, atol=1e-5)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import jaxord as jo
 from jaxord.engine.execution import memory
 from jaxord.engine.likelihoods import groups
-from jaxord.estimation.grouped import random_intercept as clustered
+from jaxord.estimation.grouped import quadrature as clustered
 from tests import datasets
 from tests.checks import assert_same_fit
 

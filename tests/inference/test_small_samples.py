@@ -321,7 +321,9 @@ def test_like_groups_give_a_sandwich_nearly_all_their_degrees_of_freedom():
 
 
 def test_a_random_intercepts_sandwich_is_the_same_from_counts_and_in_any_order():
-    data = datasets.synthetic(600).assign(g=np.arange(600) % 15).eval("t = x > 0")
+    data = datasets.synthetic(600).assign(
+        t=lambda d: d.x > 0, g=lambda d: pd.qcut(d.z, 15, labels=False)
+    )
     counted = data.value_counts(["y", "t", "g"]).reset_index()
     a, b = (
         jo.ordinal("y ~ t", rows, random_intercept="g", robust=True, **counts).tidy()
@@ -329,3 +331,12 @@ def test_a_random_intercepts_sandwich_is_the_same_from_counts_and_in_any_order()
     )
     assert set(a.method) != {"Wald"}
     assert_allclose(a.conf_high, b.conf_high, rtol=1e-3)
+
+
+def test_a_sandwich_never_narrows_the_interval_of_a_few_groups_deviation():
+    rng, group = np.random.default_rng(0), np.arange(1600) % 8
+    for _ in range(4):
+        y = np.digitize(rng.normal(size=8)[group] + rng.logistic(size=1600), [-0.5, 1.2])
+        fit = jo.ordinal("y ~ 1", pd.DataFrame({"y": y, "g": group}), random_intercept="g")
+        plain, robust = (one.tidy().conf_high.iloc[-1] for one in (fit, fit.update(robust=True)))
+        assert robust > plain * (1 - 1e-6)

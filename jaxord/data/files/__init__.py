@@ -14,7 +14,8 @@ from jaxord.data.files.parquet import PARQUET, read_parquet
 from jaxord.data.files.r_data import R_FILES, read_r
 from jaxord.data.files.text import read_text
 from jaxord.data.files.workbook import WORKBOOKS, read_workbook
-from jaxord.data.labels.non_answers import checked_phrases
+from jaxord.data.labels.codebook import ATTRIBUTE, stored_codebook
+from jaxord.data.labels.non_answers import checked_phrases, refuse_misspelt
 from jaxord.errors import DataError
 from jaxord.messages import nearest
 
@@ -90,12 +91,15 @@ def read_file(path: Path, reading: Reading) -> pd.DataFrame:
         with unpacked(path) as plain:
             suffix = ".parquet" if plain.is_dir() else plain.suffix.lower()
             _check(reading, suffix, path.name)
-            return _READERS.get(suffix, read_text)(plain, reading)
+            frame = _READERS.get(suffix, read_text)(plain, reading)
     except DataError:
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
         cause = str(error).strip().partition("\n")[0] or repr(error)
         raise DataError(f"{str(path)!r} cannot be read: {cause}") from error
+    codebooks = (stored_codebook(frame.attrs, name) for name in frame.attrs.get(ATTRIBUTE, ()))
+    refuse_misspelt(reading.non_answers, codebooks)
+    return frame
 
 
 def _check(reading: Reading, suffix: str, name: str) -> None:

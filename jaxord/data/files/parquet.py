@@ -7,8 +7,8 @@ import pandas as pd
 
 from jaxord.data import arrow
 from jaxord.data.files.options import Reading
-from jaxord.data.labels.codebook import NO_CODEBOOK, stored_codebook, with_codebooks
-from jaxord.data.labels.non_answers import PHRASES, codebook_of_categories, declared_anew
+from jaxord.data.labels.codebook import with_codebooks
+from jaxord.data.labels.stored import codebook_in_file
 
 PARQUET = (".parquet", ".pq")
 
@@ -28,23 +28,12 @@ def read_parquet(path: Path, reading: Reading) -> pd.DataFrame:
     table = dataset.to_table(columns=[name for name in names if name not in counted])
     frame = arrow.to_frame(table.replace_schema_metadata(dataset.schema.metadata), as_stored=True)
     frame = frame.assign(**counted)[names] if counted else frame
-    attrs, codebooks = arrow.stored_attrs(dataset.schema), {}
-    for name, dtype in frame.dtypes.items():
-        codebook = stored_codebook(attrs, name, dtype)
-        anew = reading.non_answers != PHRASES
-        if anew and _is_text(dtype) and arrow.ordered_in_pandas(dataset.schema, name):
-            frame[name] = frame[name].cat.as_ordered()
-            dtype = frame[name].dtype
-        if anew and codebook.codes and None not in codebook.codes:
-            codebook = declared_anew(codebook, reading.non_answers)
-        elif getattr(dtype, "ordered", False) and (anew or codebook == NO_CODEBOOK):
-            codebook = codebook_of_categories(dtype.categories, reading.non_answers)
-        codebooks[name] = codebook
+    attrs, withheld = arrow.stored_attrs(dataset.schema), arrow.withheld_orders(dataset.schema)
+    codebooks = {
+        name: codebook_in_file(attrs, name, dtype, name in withheld, reading.non_answers)
+        for name, dtype in frame.dtypes.items()
+    }
     return with_codebooks(frame, codebooks, attrs)
-
-
-def _is_text(dtype: Any) -> bool:
-    return isinstance(dtype, pd.CategoricalDtype) and dtype.categories.dtype == "str"
 
 
 def _counted_index(dataset: Any) -> dict[str, range]:

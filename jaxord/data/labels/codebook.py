@@ -91,7 +91,7 @@ class Codebook:
     def to_json(self, dtype: Any) -> str:
         """With the column's categories, by which any later change of their names is known."""
         column = {
-            "categories": _text_categories(dtype),
+            "categories": text_categories(dtype),
             "ordered": getattr(dtype, "ordered", False),
         }
         return json.dumps(asdict(self) | column)
@@ -111,21 +111,13 @@ def stored_codebook(attrs: Mapping[str, Any], name: str, dtype: Any = None) -> C
     given = json.loads(text)
     codes, labels, non_answers = (tuple(given[key]) for key in ("codes", "labels", "non_answers"))
     codebook = Codebook(codes, labels, non_answers, given["all_real"])
-    before, now = given.get("categories", []), _text_categories(dtype)
+    before, now = given.get("categories", []), text_categories(dtype)
     changes = {old: new for old, new in zip(before, now, strict=False) if old != new}
     are_renamed = len(before) == len(now) and set(labels).isdisjoint(changes.values())
     return codebook.renamed(changes) if are_renamed else codebook
 
 
-def stored_as_ordered(attrs: Mapping[str, Any], name: str, dtype: Any) -> bool:
-    """Whether the categories are still in an order that `Labelled` may have kept out of a file."""
-    given = json.loads(attrs.get(ATTRIBUTE, {}).get(name, "{}"))
-    categories, labels = _text_categories(dtype), stored_codebook(attrs, name, dtype).labels
-    in_order = [label for label in labels if label in categories]
-    return bool(given.get("ordered") and categories and in_order == categories)
-
-
-def _text_categories(dtype: Any) -> list[str]:
+def text_categories(dtype: Any) -> list[str]:
     categories = dtype.categories.tolist() if isinstance(dtype, pd.CategoricalDtype) else []
     return categories if all(isinstance(one, str) for one in categories) else []
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -50,6 +51,24 @@ def checked_phrases(given: Sequence[str] | bool) -> Phrases:
     return tuple(phrases)
 
 
+def refuse_misspelt(phrases: Phrases, codebooks: Iterable[Codebook]) -> None:
+    """A list may serve many files, so a phrase need match nothing, unless it nearly does."""
+    if not phrases or phrases == PHRASES:
+        return
+    codebooks = list(codebooks)
+    declared = {label for one in codebooks for label in one.non_answers}
+    answers = {label for one in codebooks for label in one.labels} - declared
+    spellings = {_words(label): label for label in sorted(answers)}
+    for phrase in phrases:
+        is_used = any(is_non_answer(label, (phrase,)) for label in declared)
+        close = [] if is_used else get_close_matches(_words(phrase), spellings, 1, 0.9)
+        if close and close[0]:
+            raise DataError(
+                f"non_answers names {phrase!r}, which is no label in the file. Did you mean "
+                f"{spellings[close[0]]!r}?"
+            )
+
+
 def _words(text: str) -> str:
     folded = str(spelling(text)).replace("'", "").replace("`", "").replace("n/a", "na")
     return " ".join(_JOINS.sub(" ", folded).split())
@@ -65,6 +84,8 @@ def _pattern(phrases: tuple[str, ...]) -> re.Pattern[str]:
 @lru_cache(maxsize=4096)
 def is_non_answer(label: str, phrases: tuple[str, ...]) -> bool:
     """Whether a label is one phrase or several, apart from a code before it and a remark after."""
+    if label.strip() in phrases:  # such as "?", which has no words
+        return True
     uncoded = _LEADING_CODE.sub("", label.strip())
     forms = (label, uncoded, _REMARK.sub("", uncoded))
     return any(_pattern(phrases).fullmatch(_words(form)) for form in forms)
@@ -88,7 +109,7 @@ def declare(labels: Mapping[Any, str], present: Collection[Any], phrases: Phrase
     unanswered = [
         name
         for code, name in zip(codes, names, strict=True)
-        if code in spoken and _is_outside(code, answers)
+        if code in spoken and (phrases != PHRASES or _is_outside(code, answers))
     ]
     return Codebook(tuple(map(native, codes)), tuple(names), tuple(unanswered), phrases is None)
 
@@ -155,10 +176,5 @@ def codebook_of_categories(categories: pd.Index, phrases: Phrases) -> Codebook:
         return NO_CODEBOOK
     answers = [k for k, label in enumerate(labels) if not is_non_answer(label, phrases)]
     spoken = sorted(set(range(len(labels))).difference(answers))
-    ends = [labels[k] for k in spoken if _is_at_an_end(k, answers)]
+    ends = [labels[k] for k in spoken if phrases != PHRASES or _is_at_an_end(k, answers)]
     return Codebook((None,) * len(ends), tuple(ends), tuple(ends))
-
-
-def declared_anew(codebook: Codebook, phrases: Phrases) -> Codebook:
-    """A stored codebook, under other phrases."""
-    return declare(dict(zip(codebook.codes, codebook.labels, strict=True)), (), phrases)

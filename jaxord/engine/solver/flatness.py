@@ -34,6 +34,20 @@ class Flatness(NamedTuple):
         squares = (report @ self.directions) ** 2
         return (squares * self.flat).sum(1) > share**2 * squares.sum(1)
 
+    def unsettled(self, report: Any) -> Any:
+        """Which owe their variance to the flat directions, though they hardly move along them.
+
+        On a curved path one parameter can be the logarithm of another, and go to infinity too.
+        """
+        xp = namespace(self.ratios)
+        variances = (report @ self.directions) ** 2 / xp.maximum(abs(self.ratios), 1e-18)
+        return (variances * self.flat).sum(1) > (variances * ~self.flat).sum(1)
+
+    def vanished(self, report: Any, at_reference: Any) -> Any:
+        """Which have lost their information, where their map from the free parameters is curved."""
+        variances = ((report @ self.inverse()) * report).sum(1)
+        return _VANISHED * variances > ((at_reference @ self.directions) ** 2).sum(1)
+
     def along(self, move: Any) -> Any:
         """The part of `move` that lies in the flat directions."""
         return self.directions @ (self.flat * (self.directions.T @ self.metric @ move))

@@ -9,10 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxord.engine.solver.information import Dense
-from jaxord.estimation.corrections.protocol import SATTERTHWAITE, Correction, JointCorrection
+from jaxord.estimation.corrections.protocol import (
+    SATTERTHWAITE,
+    Correction,
+    Corrector,
+    JointCorrection,
+)
 from jaxord.estimation.corrections.scores import inverse_root
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.uncertainty.covariance import inverse, transformed
+from jaxord.estimation.uncertainty.covariance import Covariance, inverse, transformed
+from jaxord.estimation.uncertainty.distributions import critical_value
 from jaxord.models.random_intercept import RandomIntercept
 
 _GROUPS_PER_PARAMETER = 50
@@ -53,6 +59,39 @@ class FewGroups:
     def _of(self, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         share, left = np.clip(share, 1e-6, 1), max(self.groups - self.spent - 1, 1)
         return 1 + share * (self.spent + 1) / left, left / share**2
+
+
+@dataclass(frozen=True, eq=False)
+class RaisedFloor:
+    """`inner`, whose floor is higher by the covariance `extra`."""
+
+    inner: Corrector
+    extra: np.ndarray
+    method = SATTERTHWAITE
+
+    def each(self, jacobian: np.ndarray) -> Correction:
+        own = self.inner.each(jacobian)
+        return own._replace(floor=own.floor + ((jacobian @ self.extra) * jacobian).sum(1))
+
+    def joint(self, jacobian: np.ndarray) -> JointCorrection | None:
+        return self.inner.joint(jacobian)
+
+    def independent(self) -> np.ndarray:
+        return np.asarray(self.inner.independent() + self.extra)
+
+
+def allowing_for_spread(
+    sandwich: Corrector, problem: Problem, free: np.ndarray, naive: Covariance
+) -> Corrector:
+    """A few groups' standard deviation is too small, and a sandwich shows nothing of that."""
+    groups, (sd,) = few_groups(problem, free), problem.model.layout.where(kind="sd")
+    if groups is None:
+        return sandwich
+    row = np.eye(1, len(groups.whole), sd)
+    own = groups.each(row)
+    stretch = own.inflation[0] * (critical_value(0.95, own.df[0]) / critical_value(0.95, None)) ** 2
+    extra = naive.variances()[sd] * stretch - sandwich.independent()[sd, sd]
+    return RaisedFloor(sandwich, row.T @ row * extra) if extra > 0 else sandwich
 
 
 def few_groups(problem: Problem, free: np.ndarray) -> FewGroups | None:

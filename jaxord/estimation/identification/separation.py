@@ -69,6 +69,8 @@ def diagnose(problem: Problem, solution: State) -> Separation:
             return np.asarray(objective(points, np.zeros(len(points), int), 2).value)
 
     value, involved = solution.value[0], shape.involved(layout.report)
+    if not problem.model.spec.is_linear and (shape.unsettled(layout.report) & ~involved).any():
+        raise _unconverged(problem, solution)
     travelled = shape.along(free - cold)
     if not is_rising(values, free, value, travelled):
         raise _unidentified(problem, involved)
@@ -128,9 +130,10 @@ def _labels(problem: Problem, chosen: np.ndarray) -> str:
 
 
 def _unidentified(problem: Problem, involved: np.ndarray) -> ConvergenceError:
+    remedy = _far_from_zero(problem) or "Drop one of the terms or options involved."
     return ConvergenceError(
         f"The model is not identified: {_labels(problem, involved)} can change together without "
-        "changing the likelihood. Drop one of the terms or options involved."
+        f"changing the likelihood. {remedy}"
     )
 
 
@@ -148,5 +151,14 @@ def _unconverged(problem: Problem, solution: State) -> ConvergenceError:
     )
     return ConvergenceError(
         f"The fit did not converge in {solution.iterations[0]} steps; {farthest!r} had moved "
-        f"farthest. {cause}"
+        f"farthest. {_far_from_zero(problem) or cause}"
     )
+
+
+def _far_from_zero(problem: Problem) -> str:
+    """The other parameters are stated where the scale's columns are zero, however remote."""
+    coding = problem.model.coding
+    columns = [coding.columns[k] for k in coding.formulas.get("scale", ())]
+    far = [column.name for column in columns if abs(column.centre) > 5 * column.scale]
+    remedy = f"The scale's {listed(far)} lies far from zero: write center(...) around it."
+    return remedy if far else ""

@@ -66,6 +66,10 @@ def diagnose(
         )
         signs = jnp.where(shape.involved(report), heading, 0)
         if score_products:
+            # The reported parameters can be flat where the free ones are not.
+            at_first = jax.jacfwd(to_params)(cold[0])
+            lost = shape.unsettled(report) | (separated & shape.vanished(report, at_first))
+            signs = jnp.where((signs == 0) & lost, np.nan, signs)
             ridge = curved_ridge(information[0], score_products)
             signs = jnp.where(converged & ridge.involved(report), np.nan, signs)
             # A curved path that is not seen to rise may yet move any parameter.

@@ -17,15 +17,7 @@ from jaxord.engine.solver.newton import Objective, Rules, State, has_settled, ma
 from jaxord.engine.solver.newton import Status as Step
 from jaxord.engine.solver.objectives import added, constrained, penalised
 from jaxord.estimation.layout import Maps
-from jaxord.estimation.starts import (
-    PULL,
-    ROUGH,
-    SEARCH,
-    best_of,
-    centred_slot,
-    searched,
-    starts_for,
-)
+from jaxord.estimation.starts import PULL, ROUGH, centred_slot, searched
 from jaxord.estimation.traced.design import Design
 from jaxord.estimation.traced.diagnosis import Status, diagnose
 from jaxord.estimation.traced.empty_levels import Renumbering, renumbering
@@ -95,7 +87,11 @@ class _Problem:
     def cold_start(self) -> Array:
         """As if the levels were equally common, since a family's starts are not traceable."""
         layout, levels = self.design.layout, self.design.spec.levels
-        start = layout.free(layout.cold_start(np.full(levels, 1 / levels)))
+        shares, offset = np.full(levels, 1 / levels), self.design.coding.offset
+        start = layout.free(layout.cold_start(shares))
+        if offset is not None:
+            mean = self.rows.x[offset] @ self.rows.weights / self.rows.weights.sum()
+            start = start + mean * (layout.free(layout.cold_start(shares, 1.0)) - start)
         return start * ~self.unused[0]
 
     def objective(self) -> Objective:
@@ -199,16 +195,13 @@ def _start(problem: _Problem) -> Array:
     shares = jnp.maximum(counts, 0.5) / counts.sum()
     fitted = PilotFit(_rough(pilot, flat), information, shares, (rows.weights > 0).sum())
     search, slots = design.spec.search(fitted), design.layout.free_slots
-    starts = search.free(search.starts, np.arange(len(search.starts)), slots)
-    if design.coding.offset is not None:  # which the pilot does not have
-        return _rough(problem, starts)
+    own = None if design.coding.offset is None else problem.objective()
 
-    def best(points: Array) -> Array:
-        state = _newton(searched(pilot.objective(), search), points[0], SEARCH)
-        return best_of(search, state, slots)[None]
+    def best(_: Array) -> Array:
+        return searched(search, slots, len(rows.y), pilot.objective(), own, _newton)[None]
 
-    points = starts_for(search, len(rows.y))
-    return where_needed(~search.is_clear[None], best, starts[:1], points[None])[0]
+    first = search.free(search.starts[:1], _ONE, slots)
+    return where_needed(~search.is_clear[None] | (own is not None), best, first, first)[0]
 
 
 def _maximised(problem: _Problem) -> tuple[State, Array]:

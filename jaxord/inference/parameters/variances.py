@@ -24,6 +24,9 @@ def mend_variances(fit: Estimate, table: pd.DataFrame, conf_level: float, interv
             table.loc[position, ["estimate", "std_error", "conf_low"]] = 0, np.nan, 0
         elif interval != "wald":
             table.loc[position, "conf_low"] = max(table.conf_low[position], 0)
+            if interval != "profile" and fit.model.latent and not fit.asymptotic:
+                # Replicates of a standard deviation that is too small are too close together.
+                table.loc[position, "conf_high"] = _upper_limit(sd, high - sd)
         elif not fit.asymptotic and sd < _CLEAR_OF_ZERO * (high - sd):
             _near_zero(table, position)
             # The lower limit is zero only if the likelihood ratio does not rule that out.
@@ -57,6 +60,11 @@ def variance_test(fit: Estimate) -> dict[str, float]:
     return {"sd_lr_statistic": ratio, "sd_lr_p_value": chi2_p(ratio, 1) / 2 if ratio else 1.0}
 
 
+def _upper_limit(sd: float, reach: float) -> float:
+    """On the log scale, until that would run away."""
+    return float(sd * np.exp(reach / sd) if reach < sd else sd + (np.e - 1) * reach)
+
+
 def _near_zero(table: pd.DataFrame, position: int) -> None:
     """Near zero it is the variance whose estimate is normal, and its z is half as large."""
     sd, high, p_value = table.loc[position, ["estimate", "conf_high", "p_value"]]
@@ -65,7 +73,7 @@ def _near_zero(table: pd.DataFrame, position: int) -> None:
         table["method"] = WALD
     table.loc[position, ["conf_low", "conf_high", "p_value", "method"]] = (
         np.sqrt(max(sd**2 - 2 * sd * reach, 0)),
-        sd * np.exp(reach / sd) if reach < sd else sd + (np.e - 1) * reach,
+        _upper_limit(sd, reach),
         2 * special.ndtr(special.ndtri(p_value / 2) / 2),
         METHOD,
     )
