@@ -33,7 +33,8 @@ try:
     from jaxord.inference.parallel.brant import brant
     from jaxord.inference.parallel.cutpoints import cutpoint_fits
     from jaxord.inference.parallel.omnibus import parallel_tests
-    from jaxord.inference.parameters.hypotheses import contrast, merge_tests, wald_test
+    from jaxord.inference.parameters.functions import contrast
+    from jaxord.inference.parameters.hypotheses import merge_tests, wald_test
     from jaxord.inference.parameters.terms import term_tests
     from jaxord.models import links
     from jaxord.models.base.family import Family, Linear, Shared, Thresholds

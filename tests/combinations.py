@@ -159,6 +159,7 @@ FUNCTIONS = {
     "compare": _smaller(jo.compare),
     "wald_test": lambda fit: jo.wald_test(fit, f"`{fit.params.index[1]}` = 0"),
     "contrast": lambda fit: jo.contrast(fit, f"2 * `{fit.params.index[1]}`"),
+    "contrast, of a function": lambda fit: jo.contrast(fit, lambda p: 2 * p[fit.params.index[1]]),
     "elasticities": lambda fit: jo.elasticities(fit, "x"),
     "willingness_to_pay": lambda fit: jo.willingness_to_pay(fit, "x"),
     "bootstrap": lambda fit: (

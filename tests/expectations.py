@@ -208,4 +208,4 @@ CHECKS = {
         *(residuals, influence, predictions, effects, elasticities, willingness_to_pay),
         *(group_effects, bootstrap, likelihood, simulate, simulation_study, power, report),
     )
-} | {"shares": predictions}
+} | {"shares": predictions, "contrast, of a function": contrast}

@@ -124,6 +124,7 @@ def functions(data, options):
         "wald_test": lambda fit: jo.wald_test(
             fit, [f"`{one}` = 0" for one in fit.params.index[:2]]
         ),
+        "function": lambda fit: jo.contrast(fit, lambda p: 2 ** p[fit.params.index[0]]),
         "contrast": lambda fit: jo.contrast(fit, f"2 * `{fit.params.index[0]}`"),
         "lr_test": lambda fit: jo.lr_test(fit, _null(fit)),
         "compare": lambda fit: jo.compare(fit, _null(fit)),

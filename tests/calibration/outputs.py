@@ -7,6 +7,7 @@ interval and `power` for a false null. The outcome is 1, 0, or NaN where jaxord 
 from contextlib import suppress
 from functools import cache
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -115,6 +116,16 @@ def _parameters(cell, fit, data):
     b, c = (table.index[table.term == f"f[T.{level}]"][-1] for level in "bc")
     gap = jo.contrast(fit, f"`{c}` - `{b}`")
     yield misses("contrast", gap, [0], ["f"]) + rejects("contrast", gap.p_value.set_axis(["f"]))
+    x, t = (table.index[table.variable == name][-1] for name in "xt")
+    true = dict(zip(table.index, _true_parameters(cell, fit, table), strict=True))
+
+    def curved(p):
+        return {"ratio": jnp.exp(p[t]), "product": p[x] * p[t], "null": jnp.expm1(p[c] - p[b])}
+
+    if len(data) <= 150:  # each call compiles, and on more rows these hardly curve
+        values = jo.contrast(fit, curved)
+        yield misses("contrast of a function", values, list(curved(true).values()), values.index)
+        yield rejects("contrast of a function", values.p_value[["null"]])
     both = jo.wald_test(fit, f"`{b}` = 0, `{table.index[table.term == 'z'][0]}` = 0")
     yield rejects("wald_test", both.p_value.set_axis(["z and f"]))
 

@@ -7,6 +7,7 @@ function's answer. A new function of a fit adds a line to `answers`.
 from contextlib import suppress
 from functools import partial
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -54,7 +55,7 @@ def fits(draw, errors=tuple(ERRORS), rows=(90, 700)):
 
 def answers(fit, groups=("a", "b", "c"), x=lambda value: value):
     """`groups` are the factor's levels as they are now named, and `x` converts that number."""
-    unit = x(1) - x(0)
+    unit, slope = x(1) - x(0), fit.params.index[fit.tidy().variable == "x"][-1]
     functions = {
         "glance": lambda: fit.glance().drop(["iterations", "max_gradient"]),
         "predictions": lambda: jo.predictions(fit, at={"f": list(groups), "x": x(0.5)})[NUMBERS],
@@ -63,6 +64,7 @@ def answers(fit, groups=("a", "b", "c"), x=lambda value: value):
         "step": lambda: jo.effects(fit, "x", step=unit, compare="ratio")[[*NUMBERS, "p_value"]],
         "term_tests": lambda: jo.term_tests(fit)[JOINT].sort_values(["df", "statistic"]),
         "wald": lambda: jo.term_tests(fit, "wald")[JOINT].sort_values(["df", "statistic"]),
+        "contrast": lambda: jo.contrast(fit, lambda p: jnp.exp(unit * p[slope]))[NUMBERS],
         "lr_test": lambda: jo.lr_test(fit, fit.update("y ~ z", nonparallel=None, base=None))[JOINT],
         "brant": lambda: jo.brant(fit)[[*JOINT, "probability_shift"]].sort_values("statistic"),
         "parallel_tests": lambda: jo.parallel_tests(fit)[JOINT],
