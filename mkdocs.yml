@@ -21,6 +21,7 @@ nav:
   - surveys.md
   - small-samples.md
   - resampling.md
+  - simulation.md
   - choices.md
   - own-model.md
   - core.md

@@ -10,12 +10,13 @@ gc.disable()
 try:
     from jaxord import core
     from jaxord.api import models as _models
-    from jaxord.api.assumed import Truth, assume
     from jaxord.api.derived import binary_fits, bootstrap, pool
     from jaxord.api.fit import Fit, load
     from jaxord.api.models import *  # noqa: F403
     from jaxord.api.selection import Selection, select_model
-    from jaxord.api.simulation import power, simulate, simulation_study
+    from jaxord.api.studies.assumed import Truth, assume
+    from jaxord.api.studies.sample_size import sample_size
+    from jaxord.api.studies.simulation import power, simulate, simulation_study
     from jaxord.data.files import read
     from jaxord.data.recode import recode
     from jaxord.data.source import Shard
@@ -95,6 +96,7 @@ __all__ = [
     "recode",
     "report",
     "residuals",
+    "sample_size",
     "select_model",
     "shares",
     "simulate",

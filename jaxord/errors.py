@@ -13,6 +13,10 @@ class ConvergenceError(RuntimeError):
     """The likelihood has no maximum that could be found. The message gives the cause."""
 
 
+class SeparationError(ConvergenceError):
+    """The predictors give the outcome exactly."""
+
+
 class FitWarning(UserWarning):
     """The fit is usable, with a reservation that the summary also notes."""
 

@@ -168,6 +168,7 @@ FUNCTIONS = {
     "likelihood": _likelihood,
     "simulate": lambda fit: jo.simulate(fit, 50, seed=1),
     "simulation_study": lambda fit: jo.simulation_study(fit, runs=4, seed=1),
+    "sample_size": lambda fit: jo.sample_size(fit, "x", runs=4, seed=1),
     "power": lambda fit: jo.power(fit, 1500, runs=4, seed=1),
     **{
         f"plot.{name}": _plot(name, "z")

@@ -196,6 +196,10 @@ def power(table, fit, data):
     assert table.query("term == 'x'").power.item() == 1
 
 
+def sample_size(row, fit, data):
+    assert 10 <= row.n < fit.nobs  # the effect is a strong one
+
+
 def report(page, fit, data):
     assert f"{fit.nobs:,} observations" in page
 
@@ -207,5 +211,6 @@ CHECKS = {
         *(term_tests, brant, cutpoint_fits, binary_fits, merge_tests, observed_expected),
         *(residuals, influence, predictions, effects, elasticities, willingness_to_pay),
         *(group_effects, bootstrap, likelihood, simulate, simulation_study, power, report),
+        sample_size,
     )
 } | {"shares": predictions, "contrast, of a function": contrast}

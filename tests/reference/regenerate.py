@@ -18,6 +18,7 @@ SCRIPTS = {
     "choices": "main",
     "answers": "main",
     "rms": "rms",
+    "trials": "rms",
     "brglm2": "brglm2",
 }
 DATA = "wvs bfi soup wine housing wages travel nhanes recs brfss"

@@ -21,25 +21,29 @@ def guess_sparseness(
     slopes = [k for k, p in enumerate(layout.parameters) if p.column]
     scales = np.array([layout.coding.columns[layout.parameters[k].column].scale for k in slopes])
     variances = naive.variances()[slopes] * scales**2
-    rarity = (1 / shares).sum() if by_level else 3 / (1 - (shares**3).sum())
+    each = rarity(shares, by_level)
     matrix, sample = problem.matrices.whole, problem.sample
     small = sample.positions is None and matrix.rows * matrix.width <= _FEW_VALUES
     if columns and small and (variances < _WELL_KNOWN).all():
-        return float(rarity * _from_leverage(problem, sorted(columns)))
+        x = matrix.take(np.arange(matrix.rows))
+        return each * from_leverage(x, sample.weights, sorted(columns), 1 + sample.weighted)
     # A slope's variance is about 3/m for a group of m rows.
     groups = variances.sum() / 3 + 1 / sample.summary.nobs
     squares = sample.weights**2 if sample.weighted else np.ones(1)
-    return float(rarity * groups * (squares**2).mean() / squares.mean() ** 2)
+    return float(each * groups * (squares**2).mean() / squares.mean() ** 2)
 
 
-def _from_leverage(problem: Problem, columns: list[int]) -> float:
-    """Σ 1/(rows) over the groups that these columns add to the others."""
-    matrix, sample = problem.matrices.whole, problem.sample
-    x = matrix.take(np.arange(matrix.rows))
-    weights = sample.weights ** (2 if sample.weighted else 1)
+def rarity(shares: np.ndarray, by_level: bool) -> float:
+    """Σ 1/(expected count) in a group of one row."""
+    return float((1 / shares).sum() if by_level else 3 / (1 - (shares**3).sum()))
+
+
+def from_leverage(x: np.ndarray, weights: np.ndarray, columns: list[int], power: int = 1) -> float:
+    """Σ 1/(rows) over the groups that these columns add. Sampling weights have the `power` 2."""
+    weights = weights**power
     products = (x.T * weights) @ x
     whitening = inverse_root(products)
     own = np.linalg.qr(whitening[columns].T)[0]
     whitened = x @ whitening
     whole, added = (whitened**2).sum(1), ((whitened @ own) ** 2).sum(1)
-    return float(weights ** (2 if sample.weighted else 1) @ (added * (2 * whole - added)))
+    return float(weights**power @ (added * (2 * whole - added)))

@@ -7,7 +7,7 @@ import numpy as np
 from jaxord.engine.solver.flatness import NEARLY_SINGULAR, curved_ridge, flatness, is_rising
 from jaxord.engine.solver.information import Dense
 from jaxord.engine.solver.newton import State, Status
-from jaxord.errors import ConvergenceError
+from jaxord.errors import ConvergenceError, SeparationError
 from jaxord.estimation.identification.recession import forced_signs
 from jaxord.estimation.problem import Problem
 from jaxord.messages import listed
@@ -54,7 +54,7 @@ def diagnose(problem: Problem, solution: State) -> Separation:
     if crossed or not problem.model.estimator.has_objective:
         raise _unconverged(problem, solution)
     if solution.value[0] > 1e-6 * at_cold.value[0]:
-        raise ConvergenceError(
+        raise SeparationError(
             "Complete separation: the predictors give the outcome exactly, so no estimate is "
             f"finite. {_remedy(problem)}"
         )

@@ -109,15 +109,17 @@ class _Problem:
         return replace(self.rows, model=model).terms(basis @ free + fixed).sum()
 
 
-def solve(design: Design, matrix: Array, y: Array, weights: Array) -> Solution:
-    """`matrix` is columns × rows, with the constant first."""
+def solve(
+    design: Design, matrix: Array, y: Array, weights: Array, start: Array | None = None
+) -> Solution:
+    """`matrix` is columns × rows, with the constant first. `start` may be near the estimates."""
     valid = (weights == 0) | ((weights > 0) & (y >= 0) & (y < design.spec.levels))
     matrix, weights = without_padding(matrix, weights)
     # The stopping rules expect weights of about one.
     unit = jax.lax.stop_gradient(weights.sum() / (weights > 0).sum())
     live = _problem(design, matrix, y.clip(0, design.spec.levels - 1), weights / unit)
     frozen = replace(live, rows=live.rows.frozen())
-    state, strength = _maximised(frozen)
+    state, strength = _maximised(frozen, _start(frozen) if start is None else _warm(frozen, start))
     free = state.params[0]
     if design.forbids_crossing:  # the barrier's own curvature would drown a flat direction
         state = state._replace(information=Dense(_information(frozen, free, strength)[None]))
@@ -204,9 +206,18 @@ def _start(problem: _Problem) -> Array:
     return where_needed(~search.is_clear[None] | (own is not None), best, first, first)[0]
 
 
-def _maximised(problem: _Problem) -> tuple[State, Array]:
+def _warm(problem: _Problem, params: Array) -> Array:
+    """The free parameters that are `params`, unless those are NaN or do not suit the data."""
+    usual, spec = _start(problem), problem.design.spec
+    if not spec.is_linear or problem.design.layout.rows.may_cross:
+        return usual
+    free = jnp.linalg.solve(problem.maps.report, params)
+    return jnp.where(jnp.isfinite(free).all() & ~problem.unused[0].any(), free, usual)
+
+
+def _maximised(problem: _Problem, start: Array) -> tuple[State, Array]:
     """The last state, and the strength of the barrier that kept its curves apart, or zero."""
-    objective, start = problem.objective(), _start(problem)[None]
+    objective, start = problem.objective(), start[None]
     if not problem.design.forbids_crossing:
         return _newton(objective, start, _RULES), jnp.zeros(())
     wall, weights = problem.wall(), problem.rows.weights

@@ -44,11 +44,16 @@ def sparseness_limit(model: Model, count: int) -> float:
     return float(min(most * np.sqrt(count), _MOST_FOR_EACH * count))
 
 
+def is_by_level(model: Model) -> bool:
+    """Whether some slopes or scores belong to one level."""
+    parameters = model.layout.parameters
+    return any(p.level is not None and (p.column or p.kind == "score") for p in parameters)
+
+
 def _guess(fit: Estimate, model: Model, rows: np.ndarray) -> float:
     parameters = model.layout.parameters
-    by_level = any(p.level is not None and (p.column or p.kind == "score") for p in parameters)
     columns = {parameters[k].column for k in np.flatnonzero(rows.any(0))}
-    return guess_sparseness(fit.problem, fit.rows("This test").naive, by_level, columns)
+    return guess_sparseness(fit.problem, fit.rows("This test").naive, is_by_level(model), columns)
 
 
 def may_be_sparse(fit: Estimate, model: Model, rows: np.ndarray) -> bool:

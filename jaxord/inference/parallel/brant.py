@@ -13,7 +13,7 @@ from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.model import Model
 from jaxord.inference.parallel.cutpoints import Cutpoints, fit_cutpoints, require_cumulative
 from jaxord.inference.parallel.slope_tests import SlopeTests
-from jaxord.inference.parallel.unconstrained import Unconstrained, equal_slopes, parallel_terms
+from jaxord.inference.parallel.unconstrained import Unconstrained, parallel_terms
 from jaxord.models.cumulative import Ordinal
 
 
@@ -71,14 +71,6 @@ def in_generalized_order(model: Model, binary: Model) -> tuple[np.ndarray, np.nd
     columns = [parameter.column for parameter in binary.layout.parameters]
     place = [p.equation * len(columns) + columns.index(p.column) for p in model.layout.parameters]
     return np.array(place), np.array([1 if p.column else -1 for p in model.layout.parameters])
-
-
-def omnibus_constraints(model: Model, binary: Model) -> np.ndarray:
-    """The omnibus test's rows, on the `binary` fits' parameters laid end to end."""
-    freest = generalized(model)
-    terms = [term for term in model.coding.terms() if term not in model.spec.nonparallel]
-    place, sign = in_generalized_order(freest, binary)
-    return np.asarray((equal_slopes(freest, terms) * sign)[:, np.argsort(place)])
 
 
 def unconstrained(fit: Estimate, fits: Cutpoints) -> Unconstrained:

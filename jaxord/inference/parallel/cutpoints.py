@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -56,7 +55,7 @@ class Cutpoints:
 
     def naive_covariance(self) -> np.ndarray:
         """Brant's joint covariance of all the fits' parameters, cutpoint by cutpoint."""
-        return np.asarray(joint_covariances(self.problem, self.free[None], self.naive[None])[0])
+        return joint_covariance(self.problem, self.free, self.naive)
 
     def correction(self) -> Correction:
         """Each fit's own, for each parameter and then each cutpoint."""
@@ -94,40 +93,29 @@ def _square_roots(layout: Layout, naive: np.ndarray) -> tuple[np.ndarray, np.nda
     return (layout.basis @ identity) @ roots, (layout.report @ identity) @ roots
 
 
-def joint_covariances(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np.ndarray:
-    """The reported parameters' joint covariance in each of several sets of fits.
-
-    `free` is sets × cutpoints × parameters, and `naive` holds each fit's covariance of those.
-    """
-    layout, (sets, count, size) = binary.model.layout, free.shape
-    full, each = layout.full(layout.reported(free)), 1 if sets == 1 else 16
+def joint_covariance(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np.ndarray:
+    """Of the reported parameters. `free` is cutpoints × parameters, with covariances `naive`."""
+    layout, (count, size) = binary.model.layout, free.shape
     rows: Any = binary.likelihood
-    pieces = rows.sum_each(
-        _score_covariances, list(np.resize(full, (-(-sets // each), each, *full.shape[1:])))
-    )[:sets]
+    (pieces,) = rows.sum_each(_score_covariances, [layout.full(layout.reported(free))])
     to_full, to_reported = _square_roots(layout, naive)
     k, m = np.triu_indices(count)
-    inner = to_full[:, k].mT @ pieces @ to_full[:, m]
-    blocks = np.empty((sets, count, count, size, size))
-    blocks[:, k, m] = to_reported[:, k] @ inner @ to_reported[:, m].mT
-    blocks[:, m, k] = blocks[:, k, m].mT
-    return blocks.swapaxes(2, 3).reshape(sets, count * size, -1)
+    blocks = np.empty((count, count, size, size))
+    blocks[k, m] = to_reported[k] @ (to_full[k].mT @ pieces @ to_full[m]) @ to_reported[m].mT
+    blocks[m, k] = blocks[k, m].mT
+    return blocks.swapaxes(1, 2).reshape(count * size, -1)
 
 
 def _score_covariances(
-    model: RowModel, sets: Array, inputs: Inputs, y: Array, weights: Array
+    model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array
 ) -> Array:
     """For cutpoints k ≤ m, the indicators Y > k and Y > m have covariance P(Y > m) P(Y ≤ k)."""
-
-    def one_set(params: Array) -> Array:
-        ones, (k, m) = jnp.ones(weights.shape), np.triu_indices(len(params))
-        (below, (down,), _), (above, (up,), _) = (
-            row_derivatives(model, params, inputs, jnp.full_like(y, side), ones, 1)
-            for side in (0, 1)
-        )
-        return (weights * (up - down) * jnp.exp(below))[k] * ((up - down) * jnp.exp(above))[m]
-
-    return cross_product(jax.vmap(one_set)(sets), inputs[0], inputs[0])
+    ones, (k, m) = jnp.ones(weights.shape), np.triu_indices(len(params))
+    (below, (down,), _), (above, (up,), _) = (
+        row_derivatives(model, params, inputs, jnp.full_like(y, side), ones, 1) for side in (0, 1)
+    )
+    products = (weights * (up - down) * jnp.exp(below))[k] * ((up - down) * jnp.exp(above))[m]
+    return cross_product(products[None], inputs[0], inputs[0])
 
 
 def require_cumulative(fit: Estimate, purpose: str) -> None:

@@ -163,7 +163,7 @@ def _follow_curves(
     for k in np.flatnonzero(reach > 0).tolist():
         curve = Curve(partial(evaluate, k), fit.params, fit.covariance)
         limits = curve.limits(reach[k] / errors[k])
-        if (abs(table.loc[k, LIMITS] - limits) > _MOST_BEND * reach[k]).any():
+        if (abs(table.loc[k, LIMITS] - np.array(limits)) > _MOST_BEND * reach[k]).any():
             table.loc[k, LIMITS], distances[k] = limits, curve.distance_to_zero()
     curved = ~np.isinf(distances)
     if curved.any():

@@ -1,10 +1,9 @@
-"""Plots of what a model predicts: probabilities, and power."""
+"""Plots of the probabilities that a model predicts."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from jaxord.errors import DataError
@@ -104,35 +103,4 @@ def probabilities(
     else:
         ax.set(xlabel=style.label(name, 45), ylabel=what, ylim=(0, None))
     style.legend(ax, handles, estimate.model.levels[: len(middle)], estimate.summary.outcome)
-    return ax
-
-
-def power(table: pd.DataFrame, *, target: float = 0.8, ax: Axes | None = None) -> Axes:
-    """Power against sample size, from `jo.power`, with bars of two Monte Carlo errors.
-
-    Args:
-        table: What `jo.power` returned.
-        target: The power at which to draw a line.
-        ax: The axes to draw on; a new figure's by default.
-
-    Returns:
-        The axes.
-
-    Examples:
-        >>> import jaxord as jo
-        >>> shares = {"none": 0.3, "some": 0.4, "much": 0.3}
-        >>> truth = jo.assume(
-        ...     jo.ordinal, "y ~ arm", predictors={"arm": [0, 1]}, params={"arm": 1}, levels=shares
-        ... )
-        >>> ax = jo.plot.power(jo.power(truth, [200, 400], runs=50, seed=1))
-    """
-    ax, terms = style.axes(ax), list(dict.fromkeys(table["term"]))
-    handles = [
-        ax.errorbar(rows["n"], rows["power"], 2 * rows["mc_error"], marker="o", color=colour)
-        for term, colour in zip(terms, style.colours(len(terms), ordered=False), strict=True)
-        for rows in [table[table["term"] == term].sort_values("n")]
-    ]
-    ax.axhline(target, color=style.FAINT, linestyle=":")
-    ax.set(xlabel="Sample size", ylabel="Power", ylim=(0, 1.02))
-    style.legend(ax, handles, terms, "Test of")
     return ax

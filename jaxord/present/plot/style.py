@@ -63,11 +63,13 @@ def level_colours(fit: Estimate, purpose: str) -> list[Any]:
     return colours(len(fit.model.levels), fit.summary.ordered)
 
 
-def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], title: str) -> None:
+def legend(
+    ax: Axes, handles: Sequence[Any], names: Sequence[Any], title: str, lines: int = 2
+) -> None:
     """Beside the plot, where it hides nothing."""
     ax.legend(
         handles,
-        [label(name, 18) for name in names],
+        [label(name, 18, lines) for name in names],
         title=label(title, 18),
         frameon=False,
         fontsize="small",

@@ -1,0 +1,1 @@
+"""Simulation studies: stated or fitted truths, runs drawn from them, and their analyses."""

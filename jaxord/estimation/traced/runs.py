@@ -1,0 +1,129 @@
+"""A formula's model on the core, for runs that each have rows of their own."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from jaxord.data.formulas.coding import Coding
+from jaxord.engine.arrays import power_of_two_below
+from jaxord.engine.execution.compilation import Kernel
+from jaxord.engine.execution.devices import Placement
+from jaxord.engine.likelihoods.derivatives import every_level
+from jaxord.estimation.model import Model
+from jaxord.estimation.traced.design import Design, design_of
+from jaxord.estimation.traced.solving import solve
+from jaxord.models.base.family import MAIN
+
+_ROWS_IN_A_BLOCK, _MOST_RUNS = 1 << 17, 128
+
+
+def runs_in_a_block(n: int) -> int:
+    """It depends on `n` alone, so that a seed gives the same runs on any machine."""
+    return min(power_of_two_below(max(_ROWS_IN_A_BLOCK // _padded(n), 1)), _MOST_RUNS)
+
+
+def _padded(n: int) -> int:
+    """Sizes within a quarter of each other share their compiled code."""
+    step = max(power_of_two_below(n) // 4, 32)
+    return -(-n // step) * step
+
+
+@dataclass(frozen=True, eq=False)
+class OnArrays:
+    """`model` within a group. If it `is_shifted`, its offset is to take the groups' intercepts."""
+
+    model: Model
+    placement: Placement
+    is_shifted: bool = False
+
+    @cached_property
+    def _formulas(self) -> dict[str, tuple[int, ...]]:
+        formulas = self.model.coding.formulas
+        return {name: formulas[name] for name in sorted(formulas, key=lambda name: name != MAIN)}
+
+    @cached_property
+    def places(self) -> dict[int, int]:
+        """Where each of the model's columns is in `matrices`."""
+        return {column: k for k, column in enumerate(sum(self._formulas.values(), ()), 1)}
+
+    @cached_property
+    def _design(self) -> Design:
+        spec, coding = self.model.spec, self.model.coding
+        if spec.nonparallel:
+            terms = [coding.columns[k].term for k in coding.formulas[MAIN]]
+            free = [k for k, term in enumerate(terms) if term in spec.nonparallel]
+            spec = spec.from_options(spec.levels, spec.options() | {"nonparallel": free})
+        widths = tuple((name, len(columns)) for name, columns in self._formulas.items())
+        return design_of(spec, widths, self.is_shifted or coding.offset is not None)
+
+    @cached_property
+    def _static(self) -> tuple[Any, ...]:
+        """A user's function may have changed, which only its snapshot would show."""
+        return self._design, self.model.layout.rows.log_prob
+
+    @cached_property
+    def _uncentred(self) -> Coding:
+        coding = self.model.coding
+        return replace(coding, columns=tuple(replace(one, centre=0.0) for one in coding.columns))
+
+    def matrices(self, frame: pd.DataFrame, n: int, shift: Any = 0.0) -> np.ndarray:
+        """Runs × columns × padded rows, from the runs' rows end to end. The constant is first."""
+        coding, design = self._uncentred, self._design.coding
+        values, runs = coding.values(frame), len(frame) // n
+        x = np.empty((runs, len(design.columns), _padded(n)))
+        x[:, 0], x[:, :, n:] = 1, 0
+        for place, column in enumerate(sum(self._formulas.values(), ()), 1):
+            x[:, place, :n] = coding.column(values, column).reshape(runs, n)
+        if design.offset is not None:
+            offset = 0 if coding.offset is None else coding.column(values, coding.offset)
+            x[:, -1, :n] = np.broadcast_to(offset + shift, len(frame)).reshape(runs, n)
+        return x
+
+    def outcomes(self, params: np.ndarray, x: np.ndarray, uniform: np.ndarray, on: int) -> Any:
+        """Runs × rows of levels, or −1 where curves cross. `on` numbers the device."""
+        padded = np.pad(uniform, [(0, 0), (0, x.shape[2] - uniform.shape[1])])
+        y = _outcomes(self.placement.device(on), self._static, params, x, padded)
+        return y[:, : uniform.shape[1]]
+
+    def fits(self, start: np.ndarray, x: np.ndarray, y: np.ndarray, on: int) -> tuple[Any, Any]:
+        """Each run's estimates, which are NaN or infinite where it has none, and covariance."""
+        n, rows = y.shape[1], x.shape[2]
+        together = 8 if self.placement.on_cpu else len(y)
+        static, weights = (*self._static, min(together, len(y))), 1.0 * (np.arange(rows) < n)
+        y = np.pad(y, [(0, 0), (0, rows - n)])
+        return _fits(self.placement.device(on), static, start, x, y, weights)
+
+
+@Kernel
+def _outcomes(static: Any, params: Array, x: Array, uniform: Array) -> Array:
+    design = static[0]
+    layout, full = design.layout, design.full(params)
+
+    def one_run(arrays: tuple[Array, Array]) -> Array:
+        matrix, uniform = arrays
+        inputs = layout.rows.inputs(matrix, layout.columns)
+        logs = every_level(layout.rows, full[None], inputs, uniform, uniform, design.spec.levels)
+        below, y = jnp.zeros_like(uniform), jnp.zeros(uniform.shape, np.int32)
+        for p in jnp.exp(logs[:-1]):
+            below += p
+            y += uniform >= below
+        return jnp.where(jnp.isnan(below), -1, y)
+
+    return jax.lax.map(one_run, (x, uniform))
+
+
+@Kernel
+def _fits(static: Any, start: Array, x: Array, y: Array, weights: Array) -> Any:
+    design, _, together = static
+
+    def one_run(arrays: tuple[Array, Array]) -> tuple[Array, Array]:
+        solution = solve(design, *arrays, weights, start)
+        return solution.params, solution.vcov
+
+    return jax.lax.map(one_run, (x, y), batch_size=together if together > 1 else None)
