@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import jax
+from scipy import stats
 
 import jaxord as jo
 from benchmarks import workloads as w
@@ -44,6 +45,27 @@ def brant(fitted):
 
 def spread(label):
     return lambda fitted: jo.bootstrap(fitted, 2000, seed=1).replicates[label].std()
+
+
+def assumed(work):
+    """From a truth in which the first slope has 90% power at about 1,000 rows."""
+
+    def prepare(data, formula):
+        names = list(data)[:-1]
+        predictors, params = dict.fromkeys(names, stats.norm()), dict.fromkeys(names, 0.19)
+        levels = dict.fromkeys(range(data.y.nunique()), 1)
+        truth = jo.assume(jo.ordinal, formula, predictors=predictors, params=params, levels=levels)
+        return partial(work, truth)
+
+    return prepare
+
+
+def study(truth):
+    return jo.simulation_study(truth, 1000, runs=2000, seed=1).sd["x0"]
+
+
+def size(truth):
+    return jo.sample_size(truth, "x0", seed=1).n
 
 
 def polars(data, formula):
@@ -182,10 +204,14 @@ CASES = [
         "2,000 simulated runs, 1,000 × 4",
         partial(w.numeric, 1000, 4, 3),
         of_fit(lambda fitted: jo.simulation_study(fitted, runs=2000, seed=1).sd["x0"]),
-        ("rms::lrm.fit simulation",),
-        30,
+        ("edi-kernels loop",),
+        5,
         0.08,
     ),
+    Case(
+        "2,000 simulated runs from stated normals", partial(w.numeric, 1000, 4, 3), assumed(study)
+    ),
+    Case("sample_size near 1,000 × 4", partial(w.numeric, 1000, 4, 3), assumed(size)),
     Case(
         "stratified clusters, 400,000 × 20",
         partial(w.survey, 400_000, 20, 5),

@@ -19,6 +19,20 @@ def scikit_learn(data, formula):
     ].sum()
 
 
+def edi_runs(data, formula, runs=2000):
+    """A study of the fit to `data`: each run resamples its rows and draws their outcomes."""
+    from edi_kernels import fast_ordinal_regression
+
+    x, y = data.drop(columns="y").to_numpy(), data.y.to_numpy(float)
+    pilot = fast_ordinal_regression(np.asfortranarray(x), y)
+    latent, rng, slopes = x @ pilot["b"], np.random.default_rng(1), []
+    for _ in range(runs):
+        rows = rng.integers(len(x), size=len(x))
+        drawn = 1.0 + np.searchsorted(pilot["alpha"], latent[rows] + rng.logistic(size=len(x)))
+        slopes.append(fast_ordinal_regression(np.asfortranarray(x[rows]), drawn)["b"][0])
+    return np.std(slopes)
+
+
 def _mixed(data):
     return {
         "X": data[ELECTRICITY],
@@ -46,4 +60,9 @@ def jaxlogit(data, formula):
     return float(model.loglikelihood)
 
 
-PEERS = {"scikit-learn newton-cholesky": scikit_learn, "xlogit": xlogit, "jaxlogit": jaxlogit}
+PEERS = {
+    "edi-kernels loop": edi_runs,
+    "scikit-learn newton-cholesky": scikit_learn,
+    "xlogit": xlogit,
+    "jaxlogit": jaxlogit,
+}

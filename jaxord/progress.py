@@ -47,12 +47,15 @@ def _open_bar(stack: ExitStack, description: str, total: int | None, keep: bool)
     from rich import progress
     from rich.console import Console
 
+    # In a notebook, rich's own display would need ipywidgets. Its output cells take a terminal's.
+    notebook = Console(force_jupyter=False, force_terminal=True)
+    console = notebook if "ipykernel" in sys.modules else Console(stderr=True)
     display = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=console,
         transient=not keep,
         redirect_stdout=False,
     )

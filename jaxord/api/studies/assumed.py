@@ -24,8 +24,6 @@ from jaxord.models.base.family import Family
 from jaxord.models.base.spec import Spec
 from jaxord.models.user import UserModel
 
-_TYPICAL_ROWS = 25_200
-"""A multiple of most sizes that a cluster or a block would be given."""
 _NOT_DRAWN = ("freq_weights", "sampling_weights", "design")
 
 
@@ -112,7 +110,7 @@ def assume(
     if shares is not None and not (shares > 0).all():
         raise DataError("Every level's share must be positive.")
     stated = StatedPredictors(predictors if callable(predictors) else dict(predictors))
-    frame, (spec, family) = stated.typical(_TYPICAL_ROWS), model_of(model)
+    frame, (spec, family) = stated.typical(), model_of(model)
     outcome = parse_model(formula, list(frame))[0]
     if not outcome.is_column:
         raise DataError(f"The truth's outcome must be a plain name, not {outcome.label!r}.")

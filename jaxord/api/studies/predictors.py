@@ -16,6 +16,8 @@ from jaxord.errors import DataError
 Generator = np.random.Generator
 Stated = Mapping[str, Any] | Callable[[Generator, int], Any]
 _ROWS_TO_LEARN_FROM = 2000
+TYPICAL_ROWS = 25_200
+"""A multiple of most sizes that a cluster or a block would be given."""
 
 
 class Predictors(Protocol):
@@ -44,9 +46,9 @@ class StatedPredictors:
     def examples(self, n: int) -> pd.DataFrame:
         return self.draw(n, -(-_ROWS_TO_LEARN_FROM // n), np.random.default_rng(0))
 
-    def typical(self, n: int) -> pd.DataFrame:
+    def typical(self) -> pd.DataFrame:
         """Rows to average over, with each distribution at its quantiles."""
-        rng = np.random.default_rng(0)
+        n, rng = TYPICAL_ROWS, np.random.default_rng(0)
         if callable(self.stated):
             return pd.DataFrame(self.stated(rng, n)).reset_index(drop=True)
         quantiles = {
@@ -57,9 +59,11 @@ class StatedPredictors:
         return self.draw(n, 1, rng).assign(**quantiles)
 
     def step(self, variables: Sequence[str]) -> int:
-        given = [] if callable(self.stated) else [self.stated[name] for name in variables]
-        shares = [share for one in given if np.iterable(one) for share in _shares(one)]
-        step = lcm(*(Fraction(share).limit_denominator(1000).denominator for share in shares))
+        typical = self.typical()
+        shares = {one for name in variables for one in typical[name].value_counts(normalize=True)}
+        step = lcm(
+            *(Fraction(share).limit_denominator(TYPICAL_ROWS).denominator for share in shares)
+        )
         return step if step <= 20 else 1
 
 

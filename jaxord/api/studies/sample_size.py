@@ -101,6 +101,7 @@ def _search(
         raise DataError(f"{term!r} is no term; they are {listed(names, 30)}.{nearest(term, names)}")
     place, runs = names.index(term), max(plan.runs // 4, min(plan.runs, 100))
     tried: dict[int, Result] = {}
+    guesses: list[tuple[float, int]] = []
     for _ in range(_MOST_STUDIES):
         (result,) = run(population, n, replace(plan, runs=runs))
         if runs == plan.runs:
@@ -108,7 +109,11 @@ def _search(
             if miss <= len(tried) * np.sqrt(power * (1 - power) / runs):
                 return n, result
         factor = _factor(result, place, power)
-        n, runs = rounded(n * factor), plan.runs if 2 / 3 < factor < 3 / 2 else runs
+        # Every study that came near has its say, by its number of runs.
+        is_near = 2 / 3 < factor < 3 / 2
+        guesses = [*guesses, (n * factor, runs)] if is_near else []
+        sizes, weights = zip(*guesses or [(n * factor, runs)], strict=True)
+        n, runs = rounded(float(np.average(sizes, weights=weights))), plan.runs if is_near else runs
         if n in tried:
             return n, tried[n]
     raise DataError(

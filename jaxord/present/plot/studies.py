@@ -28,9 +28,13 @@ def _varying(table: pd.DataFrame, before: str) -> list[str]:
 
 
 def _name(keys: list[str], values: tuple[Any, ...]) -> str:
-    named = ("analysis", "term", "parameter")
-    parts = zip(keys, values, strict=True)
-    return ", ".join(str(v) if key in named else f"{key} = {v:g}" for key, v in parts)
+    parts = []
+    for key, value in zip(keys, values, strict=True):
+        if key in ("analysis", "term", "parameter"):
+            parts.append(str(value))
+        else:
+            parts.append(f"n = {value:,}" if key == "n" else f"{key} = {value:.3g}")
+    return ", ".join(parts)
 
 
 def _only(table: pd.DataFrame, column: str, value: Any) -> pd.DataFrame:
