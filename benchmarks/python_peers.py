@@ -1,5 +1,7 @@
 """Peers in Python. Each returns a number that jaxord must match."""
 
+from functools import partial
+
 import formulaic
 import numpy as np
 
@@ -24,12 +26,15 @@ def edi_runs(data, formula, runs=2000):
     from edi_kernels import fast_ordinal_regression
 
     x, y = data.drop(columns="y").to_numpy(), data.y.to_numpy(float)
-    pilot = fast_ordinal_regression(np.asfortranarray(x), y)
+    # Its default, L-BFGS, is slower here and stops short of the maximum.
+    fit = partial(fast_ordinal_regression, optimization_alg="newton_raphson")
+    pilot = fit(np.asfortranarray(x), y)
+    start = np.r_[pilot["alpha"], pilot["b"]]
     latent, rng, slopes = x @ pilot["b"], np.random.default_rng(1), []
     for _ in range(runs):
         rows = rng.integers(len(x), size=len(x))
         drawn = 1.0 + np.searchsorted(pilot["alpha"], latent[rows] + rng.logistic(size=len(x)))
-        slopes.append(fast_ordinal_regression(np.asfortranarray(x[rows]), drawn)["b"][0])
+        slopes.append(fit(np.asfortranarray(x[rows]), drawn, warm_start_params=start)["b"][0])
     return np.std(slopes)
 
 

@@ -162,6 +162,7 @@ def slow_functions(data, formula, model):
         "binary_fits": jo.binary_fits,
         "likelihood": _likelihood,
         "power": lambda fit: jo.power(fit, 60, runs=4, seed=1),
+        "simulation_study": lambda fit: jo.simulation_study(fit, runs=4, seed=1).filter(like="rej"),
         "report": report,  # with the other plots
         "jaxord fit": command("fit"),
         "jaxord fit --json": command("fit", "--json"),

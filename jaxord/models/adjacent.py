@@ -35,6 +35,10 @@ class AdjacentCategory(WithCutpoints):
 
     name = "adjacent_category"
 
+    @property
+    def counts_steps(self) -> bool:
+        return True
+
     @cached_property
     def family(self) -> Family:
         return Family(

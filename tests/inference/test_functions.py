@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -58,3 +59,47 @@ def test_what_has_no_answer_says_why(fit):
         jo.contrast(fit, lambda p: p["xx"])
     with pytest.raises(jo.DataError, match="cannot be traced"):
         jo.contrast(fit, lambda p: np.exp(p["x"]))
+
+
+def test_limits_are_the_extremes_of_functions_with_kinks_edges_and_several_peaks():
+    noise = np.random.default_rng(1).normal(size=(200, 2))
+    data = datasets.synthetic(200).assign(q=noise[:, 0], r=noise[:, 1])
+    fit = jo.ordinal("y ~ x + q + r", data)
+    sign = np.sign(fit.params.q)
+
+    def function(p):
+        q, r = p["q"], p["r"]
+        named = {"product": q * r, "larger": jnp.maximum(q, r), "length": jnp.sqrt(q**2 + r**2)}
+        return named | {
+            "root": jnp.sqrt(sign * q),
+            "branch": jnp.where(p["x"] > 0, p["x"], jnp.sqrt(-p["x"])),
+        }
+
+    angle, radius = np.meshgrid(np.linspace(0, 2 * np.pi, 1500), np.linspace(0, 1.959964, 700))
+    root = np.linalg.cholesky(fit.vcov.loc[["q", "r"], ["q", "r"]])
+    q, r = root @ np.stack([(radius * np.cos(angle)).ravel(), (radius * np.sin(angle)).ravel()])
+    on_grid = function({"q": fit.params.q + q, "r": fit.params.r + r, "x": 1.0})
+    table = jo.contrast(fit, function)
+    for name in ("product", "larger", "length"):
+        assert_allclose(
+            table.loc[name, LIMITS].tolist(), [on_grid[name].min(), on_grid[name].max()], atol=1e-3
+        )
+    assert table.conf_low.root < 1e-3
+    assert_allclose(table.loc["branch", LIMITS].tolist(), jo.contrast(fit, "x")[LIMITS].iloc[0])
+    assert jo.contrast(fit, lambda p: jnp.log(sign * p["q"])).conf_low.item() == -np.inf
+
+
+def test_a_clustered_ratio_has_its_numerators_test(fit):
+    clustered = fit.update(cluster="g")
+    ratios = jo.contrast(clustered, lambda p: [p["z"] / p["x"], p["z"] / p["w"]])
+    assert_allclose(ratios.p_value, jo.contrast(clustered, "z").p_value.item(), rtol=5e-3)
+
+
+def test_a_function_of_a_standard_deviation_has_that_of_its_limits():
+    rng, group = np.random.default_rng(0), np.arange(120) % 12
+    y = np.digitize(0.7 * rng.normal(size=12)[group] + rng.logistic(size=120), [-1, 1])
+    fit = jo.ordinal("y ~ 1", pd.DataFrame({"y": y, "g": group}), random_intercept="g")
+    limits, sd = fit.tidy()[LIMITS].iloc[-1].to_numpy(), "sd(Intercept)"
+    icc = jo.contrast(fit, lambda p: p[sd] ** 2 / (p[sd] ** 2 + np.pi**2 / 3))
+    assert_allclose(icc[LIMITS].iloc[0], limits**2 / (limits**2 + np.pi**2 / 3), atol=1e-8)
+    assert_allclose(jo.contrast(fit, f"`{sd}`")[LIMITS].iloc[0], limits, atol=1e-8)

@@ -253,6 +253,45 @@ def test_a_parameter_that_has_changed_its_meaning_has_no_truth():
     assert rebased.dropna().index.tolist() == ["arm", "z"]
 
 
+def test_a_slope_beside_a_changed_interaction_has_no_truth():
+    predictors, params = {"arm": [0, 1], "x": stats.norm()}, {"arm": 0, "x": 0.3, "arm:x": 0.5}
+    truth = jo.assume(
+        jo.ordinal, "y ~ arm * x", predictors=predictors, params=params, levels=RANKIN
+    )
+    for formula in ("y ~ arm * I(x - 2)", "y ~ arm + x"):
+        assert jo.simulation_study(truth, 300, 2, seed=1, formula=formula).truth.isna().all()
+
+
+def test_an_adjacent_category_slope_is_not_doubled_by_a_lost_level():
+    stated = {"predictors": {"arm": [0, 1]}, "params": {"arm": 1}}
+    truth = jo.assume(jo.adjacent_category, "y ~ arm", levels={1: 60, 2: 1, 3: 39}, **stated)
+    row = jo.simulation_study(truth, 120, 200, seed=1).loc["arm"]
+    assert row.failed > 30
+    assert abs(row.bias) < 0.1
+
+
+def test_the_reference_group_has_its_shares_when_a_covariate_differs_by_arm():
+    def confounded(rng, n):
+        arm = np.resize(["c", "t"], n)
+        return {"arm": arm, "x": rng.normal(size=n) + 2 * (arm == "t")}
+
+    params = {"I(arm == 't')": 0.7, "x": 0.8}
+    formula = f"y ~ {' + '.join(params)}"
+    truth = jo.assume(jo.ordinal, formula, predictors=confounded, params=params, levels=RANKIN)
+    controls = jo.simulate(truth, 100_000, seed=1).query("arm == 'c'").y
+    assert_allclose(
+        controls.value_counts(normalize=True, sort=False), list(RANKIN.values()), atol=0.007
+    )
+
+
+def test_a_counted_pilots_table_keeps_its_counts_and_its_codes_are_not_guessed():
+    table = datasets.table((300, 400, 300), (20, 40, 40))
+    pilot = jo.ordinal("y ~ f", table, freq_weights="n")
+    assert jo.simulate(pilot, data=table, seed=1).f.value_counts().tolist() == [1000, 100]
+    with pytest.raises(jo.DataError, match="could mean the codes or the levels"):
+        jo.power(pilot.update(levels=pilot.levels[::-1]), 200, formula="I(y >= 2) ~ f")
+
+
 def test_a_fit_as_the_truth():
     truth = jo.ordinal("poverty ~ country + age", datasets.wvs(), nonparallel=["country"])
     study = jo.simulation_study(truth, 1000, runs=100, seed=1, brant=True, nonparallel=None)

@@ -12,11 +12,13 @@ import pandas as pd
 from jaxord.api.call import Call
 from jaxord.api.front_doors import own_options
 from jaxord.api.studies.answers import BRANT, FIELDS, Answers, Cause
-from jaxord.api.studies.assumed import model_of, refuse_weights
+from jaxord.api.studies.assumed import model_of, refuse_weights, require_options
+from jaxord.api.studies.meanings import is_rescaled, recoded
 from jaxord.api.studies.population import Population
 from jaxord.api.updating import updated
-from jaxord.data.formulas.coding import Coding
+from jaxord.data.formulas.parsing import parse_model
 from jaxord.data.source import Source
+from jaxord.data.values import as_numbers
 from jaxord.errors import ConvergenceError, DataError, FitWarning, SeparationError
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.fitting import fit_problem, frame_problem
@@ -110,7 +112,7 @@ class Analysis:
         lacks_a_level = len(fit.model.levels) < len(self.model.levels)
         is_of_a_level = np.array([one.level is not None for one in parameters])
         is_sd = np.array([one.kind == "sd" for one in parameters])
-        is_moved = _anchors(fit.model) != _anchors(self.model)
+        is_moved = is_rescaled(self.model, fit.model)
         conditions = {
             Cause.EMPTY_LEVEL: (is_absent & is_of_a_level & lacks_a_level) | is_moved,
             Cause.EMPTY_GROUP: is_absent | recoded(self.model, fit.model.coding),
@@ -120,37 +122,6 @@ class Analysis:
         causes = np.select(list(conditions.values()), list(conditions))
         values[causes != Cause.NONE] = np.nan
         return values, causes
-
-
-def _anchors(model: Model) -> tuple[Any, ...]:
-    """The levels that every parameter is measured against."""
-    if model.spec.has_scores:
-        return model.levels[0], model.levels[-1]
-    return (model.levels[model.spec.reference],) if model.spec.has_level_equations else ()
-
-
-def recoded(model: Model, other: Coding) -> np.ndarray:
-    """Which of `model`'s parameters mean something else where factors are coded as in `other`."""
-
-    def baselines(coding: Coding) -> dict[str, Any]:
-        factors = [one for one in coding.factors if one.levels]
-        return {f.expression.label: f.contrasts or (f.levels or ())[f.base] for f in factors}
-
-    own, others = baselines(model.coding), baselines(other)
-    return resting_on(model, {name for name in own.keys() & others if others[name] != own[name]})
-
-
-def resting_on(model: Model, factors: set[str]) -> np.ndarray:
-    """The parameters of these factors' terms, of those terms' margins, and the thresholds."""
-    coding, stated = model.coding, model.coding.containing_terms()
-    terms = [
-        column.term
-        for k, column in enumerate(coding.columns)
-        if any(one.expression.label in factors for one in coding.factors_of(k))
-    ]
-    terms += coding.margins(terms, list(stated))
-    origins = {"threshold", "intercept"} if terms else set()
-    return np.array([p.variable in terms or p.kind in origins for p in model.layout.parameters])
 
 
 def _cause_in(fit: Estimate) -> Cause:
@@ -195,6 +166,8 @@ def _changed(population: Population, source: Source, changes: dict[str, Any]) ->
     call, truth = population.call, population.truth
     assert call is not None
     refuse_weights(changes)
+    if "data" in changes:
+        raise DataError("All analyses share their runs, so data= belongs to the study itself.")
     spec, family = call.model, call.family
     if "model" in changes:
         spec, family = model_of(changes.pop("model"))
@@ -214,4 +187,18 @@ def _changed(population: Population, source: Source, changes: dict[str, Any]) ->
         sides = formula.split("~", 1)
         is_the_same = len(sides) == 1 or "".join(sides[0].split()) == "".join(left.split())
         formula = f"~{sides[-1]}" if is_the_same else formula
-    return updated(own, formula, changes)
+    changed = updated(own, formula, changes)
+    require_options(spec, changed.options)
+    is_expression = not parse_model(changed.formula, source.columns)[0].is_column
+    if is_expression and _recodes(call.options.get("levels")):
+        raise DataError(
+            f"The pilot's levels= renames or reorders its outcome, so {formula!r} could mean the "
+            "codes or the levels. Recode the outcome with jo.recode, and fit the pilot to that."
+        )
+    return changed
+
+
+def _recodes(levels: Any) -> bool:
+    if levels is None or isinstance(levels, Mapping):
+        return levels is not None
+    return bool((np.diff(as_numbers(list(levels))) < 0).any())

@@ -63,6 +63,12 @@ def refuse_weights(options: Mapping[str, Any]) -> None:
             raise DataError(f"{name}= is not available in a simulation, whose rows are unweighted.")
 
 
+def require_options(spec: type[Spec], options: Mapping[str, Any]) -> None:
+    for name, option in FRONT_DOORS[spec.name].options.items():
+        if option.default is option.empty and name not in options:
+            raise DataError(f"jo.{spec.name} needs {name}=.")
+
+
 def assume(
     model: Callable[..., Fit] | Family,
     formula: str,
@@ -106,11 +112,12 @@ def assume(
                 f"{name}= belongs to an analysis, so give it to the study. To make rows alike "
                 "within clusters, assume a random_intercept=."
             )
-    shares = np.array(list(levels.values()), float) if isinstance(levels, Mapping) else None
-    if shares is not None and not (shares > 0).all():
-        raise DataError("Every level's share must be positive.")
+    shares = np.array(list(levels.values())) if isinstance(levels, Mapping) else None
+    if shares is not None and not (shares.dtype.kind in "iuf" and (shares > 0).all()):
+        raise DataError("levels must be a list, or give every level a positive share.")
     stated = StatedPredictors(predictors if callable(predictors) else dict(predictors))
     frame, (spec, family) = stated.typical(), model_of(model)
+    require_options(spec, options)
     outcome = parse_model(formula, list(frame))[0]
     if not outcome.is_column:
         raise DataError(f"The truth's outcome must be a plain name, not {outcome.label!r}.")
@@ -145,6 +152,8 @@ def checked_params(estimate: Estimate, params: Mapping[str, Any], option: str) -
             )
         if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise DataError(f"{option} must give {label!r} a finite number; got {value!r}.")
+        if labels.index(label) in estimate.model.standard_deviations() and float(value) < 0:
+            raise DataError(f"{option} gives the standard deviation {label!r} a negative value.")
     return {label: float(value) for label, value in params.items()}
 
 
@@ -161,5 +170,7 @@ def with_params(truth: Truth, params: Mapping[str, float]) -> Truth:
     values = np.array([stated.get(p.label, np.nan) for p in parameters])
     if truth._shares is not None and np.isnan(values).any():
         frame = truth._call.source.frame(list(estimate.model.coding.variables))
-        values = matching_shares(estimate, values, frame, truth._shares)
+        values = matching_shares(
+            estimate, values, frame, truth._shares, callable(truth.predictors.stated)
+        )
     return replace(truth, estimate=replace(estimate, params=values), _stated=stated)

@@ -68,7 +68,13 @@ class Population:
             uniform = correlated_uniforms(self._by_cluster(frame, n, rng), self.correlation, rng)
         else:
             uniform = rng.random(len(frame))
-        x = self.on_arrays.matrices(frame, n, shift)
+        try:
+            x = self.on_arrays.matrices(frame, n, shift)
+        except DataError as error:
+            raise DataError(
+                f"The true model is not defined for some predictors that were drawn: {error} Bound "
+                "their distribution, or widen the formula's range."
+            ) from error
         y = self.on_arrays.outcomes(params, x, uniform.reshape(runs, n), number)
         if y.min() < 0:
             raise self.truth.refuse(
@@ -105,6 +111,10 @@ def population(source: Fit | Truth, data: Any, purpose: str, own_rows: bool = Fa
     size: int | None
     if data is not None:
         frame = _given_rows(truth, data, cluster)
+        counts = source._call and source._call.options.get("freq_weights")
+        if counts and counts in frame:  # a table like the pilot's
+            frame = frame.iloc[_individuals(frame[counts].fillna(0).to_numpy(float))]
+            frame = frame.drop(columns=counts).reset_index(drop=True)
         size = len(frame)
         predictors = FixedRows(frame) if own_rows else _resampled(frame, np.ones(size), cluster)
     elif isinstance(source, Truth):

@@ -9,10 +9,11 @@ import numpy as np
 
 from jaxord import progress
 from jaxord.api.fit import Fit
-from jaxord.api.studies.analysis import Analysis, Question, analysis, recoded, resting_on
+from jaxord.api.studies.analysis import Analysis, Question, analysis
 from jaxord.api.studies.answers import Answers
 from jaxord.api.studies.assumed import Truth, checked_params, with_params
 from jaxord.api.studies.batch import batch_for, level_map
+from jaxord.api.studies.meanings import keeps_its_scale, restated
 from jaxord.api.studies.population import Block, Population, population
 from jaxord.engine.execution.devices import in_parallel
 from jaxord.errors import DataError
@@ -48,17 +49,9 @@ class Result:
         known = np.where(truth.diverging == 0, truth.params, np.nan)
         by_label = dict(zip(truth.model.layout.labels, known, strict=True))
         values = np.array([by_label.get(label, np.nan) for label in model.layout.labels])
-        learnt = {factor.expression.label for factor in model.coding.factors if factor.state}
-        differ = recoded(model, truth.model.coding) | resting_on(model, learnt)
-        values[differ | (not self._keeps_meaning())] = np.nan
+        is_comparable = self.levels is not None and keeps_its_scale(truth.model, model, self.levels)
+        values[restated(truth.model, model) | (not is_comparable)] = np.nan
         return np.append(values, [np.nan] * self.analysis.question.brant)
-
-    def _keeps_meaning(self) -> bool:
-        true, spec = self.analysis.population.truth.model.spec, self.analysis.model.spec
-        if true.meaning != spec.meaning or self.levels is None:
-            return False
-        # Only cumulative curves keep their slopes when neighbouring levels are merged.
-        return bool(np.isin(np.diff(self.levels), (0, 1) if spec.is_cumulative else 1).all())
 
 
 def study_population(
@@ -138,7 +131,9 @@ def named_analyses(analyses: Analyses | None, changes: Mapping[str, Any]) -> Ana
     if analyses is None:
         return {None: changes}
     each = list(analyses.values()) if isinstance(analyses, Mapping) else []
-    if not each or not all(isinstance(one, Mapping) for one in each):
+    if not (
+        each and all(map(np.isscalar, analyses)) and all(isinstance(one, Mapping) for one in each)
+    ):
         raise DataError(
             'analyses must give each name its changes, as in {"adjusted": {}, "unadjusted": '
             '{"formula": "y ~ arm"}}.'

@@ -31,6 +31,7 @@ def sample_size(
     seed: int | None = None,
     *,
     runs: int = 2000,
+    data: Any = None,
     test: str = "wald",
     step: int | None = None,
     **changes: Any,
@@ -44,6 +45,7 @@ def sample_size(
         alpha: The test's level.
         seed: For the draws.
         runs: How many data sets to draw once the size is nearly right.
+        data: Rows of predictors to draw from, in place of the truth's own.
         test: As for `jo.power`.
         step: `n` is a multiple of this. By default, that keeps a stated allocation exact, or a
             pilot's clusters whole.
@@ -65,7 +67,7 @@ def sample_size(
     plan = checked_plan(runs, seed, {None: changes}, Question(checked_test(test), alpha, False))
     if checked_rate("power", power) <= alpha:
         raise DataError(f"power must be above alpha; got {power} and {alpha}.")
-    population = study_population(source, None, "sample_size")
+    population = study_population(source, data, "sample_size")
     if step is None:
         coding = population.truth.model.coding
         variables = {name for k in coding.terms().get(term, ()) for name in coding.variables_of(k)}

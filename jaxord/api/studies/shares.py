@@ -5,36 +5,45 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from jaxord.data.formulas.coding import Coding
+from jaxord.engine.execution.blocks import Matrix
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.matrices import matrix_of
+from jaxord.estimation.matrices import build_matrix
 from jaxord.inference.effects.predict import probabilities
 
 _NEAR_ENOUGH = 5e-3
+_FEWEST_ROWS = 100
 
 
-def _reference_group(coding: Coding, frame: pd.DataFrame) -> pd.DataFrame:
-    """Factors at their bases, indicators at 0, and other numbers as they are."""
-    groups = [one for one in coding.factors if one.levels and one.expression.is_groups]
-    bases = {one.expression.variables[0]: (one.levels or ())[one.base] for one in groups}
-    for name in coding.predictors():
-        if coding.variables[name].groups == (0, 1):
-            bases.setdefault(name, 0)
-        if name in bases:
-            example = np.full(len(frame), np.argmax(frame[name] == bases[name]))
-            frame = frame.assign(**{name: frame[name].array.take(example)})
-    return frame
+def _reference_group(truth: Estimate, frame: pd.DataFrame, are_related: bool) -> Matrix:
+    """Factors at their bases, indicators at 0, and other numbers as they are in such rows."""
+    coding = truth.model.coding
+    values, is_member = coding.values(frame), np.ones(len(frame), bool)
+    used = {
+        f
+        for columns in coding.formulas.values()
+        for k in columns
+        for f, _, _ in coding.columns[k].parts
+    }
+    for f in used:
+        factor, (column, *others) = coding.factors[f], values[f]
+        if factor.levels is not None or (not others and np.isin(column, (0, 1)).all()):
+            is_member &= column == factor.base
+            values[f] = [np.full_like(column, factor.base)]
+    # Where predictors are independent, every row's numbers are as typical as the group's own.
+    rows = is_member if are_related and is_member.sum() >= _FEWEST_ROWS else np.ones_like(is_member)
+    values = [[column[rows] for column in factor] for factor in values]
+    return build_matrix(coding, values, int(rows.sum()), truth.placement)
 
 
 def matching_shares(
-    truth: Estimate, values: np.ndarray, frame: pd.DataFrame, shares: np.ndarray
+    truth: Estimate, values: np.ndarray, frame: pd.DataFrame, shares: np.ndarray, are_related: bool
 ) -> np.ndarray:
     """`values`, with those that are NaN found. `frame` has typical rows of predictors."""
     from scipy.optimize import least_squares
 
-    model, layout, unknown = truth.model, truth.model.layout, np.isnan(values)
-    matrix = matrix_of(model.coding, _reference_group(model.coding, frame), truth.placement)
+    layout, unknown = truth.model.layout, np.isnan(values)
+    matrix = _reference_group(truth, frame, are_related)
 
     def completed(guess: np.ndarray) -> np.ndarray:
         params = values.copy()

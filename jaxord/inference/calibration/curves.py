@@ -7,71 +7,90 @@ B 16). The test is by the distance to the nearest parameters at which the functi
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from jaxord.estimation.uncertainty.covariance import Covariance
+Heights = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""The values and gradients at rows of points."""
 
-_STEPS, _RADII = 12, 41
-_ALONG_A_RAY = np.linspace(0, 1, 17)
+_STARTS, _STEPS, _HALVINGS = 32, 80, 20
 _FARTHEST = 40.0
 
 
 @dataclass(frozen=True)
 class Curve:
-    """`function` takes rows of parameters to their values and gradients."""
+    """`heights` takes coordinates in which the estimates are 0, with errors independent and 1."""
 
-    function: Callable[[Any], Any]
-    params: np.ndarray
-    covariance: Covariance
+    heights: Heights
+    size: int
 
-    def _at(self, moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # Batches of one size are compiled once.
-        padded = np.resize(moves, (-(-len(moves) // _RADII), _RADII, len(self.params)))
-        results = [self.function(self.params + batch) for batch in padded]
-        values, gradients = (
-            np.concatenate(own)[: len(moves)] for own in zip(*results, strict=True)
-        )
-        return values, gradients
+    @cached_property
+    def _directions(self) -> np.ndarray:
+        """The steepest way, back along it, and some others, since there may be several peaks."""
+        directions = np.random.default_rng(0).normal(size=(_STARTS // 2, self.size))
+        steepest = self.heights(np.zeros((_STARTS, self.size)))[1][0]
+        directions[0] = steepest if np.isfinite(steepest).all() and steepest.any() else 1
+        return _unit(np.vstack([directions, -directions]))
 
-    def _climb(self, radii: np.ndarray) -> np.ndarray:
-        """Steps × radii × parameters: moves towards the highest value at each distance.
-
-        A negative radius seeks the lowest. This is Hasofer and Lind's (1974) iteration.
-        """
-        moves, path = np.zeros((len(radii), len(self.params))), []
+    def _climb(
+        self, heights: Heights, radius: float, enough: float = np.inf
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The highest point within `radius`, and the greatest height after each step."""
+        points, steps = np.zeros((_STARTS, self.size)), np.full((_STARTS, 1), radius)
+        values, slopes, best = np.full(_STARTS, -np.inf), self._directions, []
         for _ in range(_STEPS):
-            gradients = np.nan_to_num(self._at(moves)[1], posinf=0, neginf=0)
-            pulls = self.covariance.times(gradients.T).T
-            lengths = np.sqrt((pulls * gradients).sum(1, keepdims=True))
-            moves = np.where(lengths > 0, radii[:, None] * pulls / lengths, moves)
-            path.append(moves)
-        return np.array(path)
+            trial = points + steps * slopes
+            trial /= np.maximum(np.linalg.norm(trial, axis=1, keepdims=True) / radius, 1)
+            new_values, gradients = heights(trial)
+            better = (new_values > values)[:, None]  # and so not undefined
+            points, slopes = (
+                np.where(better, trial, points),
+                np.where(better, _unit(gradients), slopes),
+            )
+            values, steps = np.fmax(values, new_values), np.where(better, steps, steps / 2)
+            best.append(values.max())
+            if best[-1] > enough:
+                break
+        return points[values.argmax()], np.array(best)
+
+    def _highest(self, sign: int, radius: float) -> float:
+        def signed(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            values, gradients = self.heights(points)
+            return sign * values, sign * gradients
+
+        best, centre = self._climb(signed, radius)[1], signed(np.zeros((_STARTS, self.size)))[0][0]
+        # Towards a pole, the height still grows when the steps have become tiny.
+        is_unbounded = not best[-1] - best[_STEPS // 2] <= 0.02 * abs(best[-1] - centre)
+        return np.inf if is_unbounded else float(max(best[-1], centre))
 
     def limits(self, radius: float) -> tuple[float, float]:
-        ends = self._climb(np.array([-radius, radius])).reshape(-1, 1, len(self.params))
-        moves = ends * _ALONG_A_RAY[:, None]
-        values, gradients = self._at(moves.reshape(-1, len(self.params)))
-        values = values.reshape(len(ends), -1)
-        slopes = np.sign((gradients.reshape(moves.shape) * ends).sum(2))
-        # A ratio whose denominator passes zero falls, though it rises on either side.
-        against = np.diff(values) * slopes[:, 1:] < -1e-9 * abs(values[:, 1:])
-        if (against & (slopes[:, 1:] == slopes[:, :-1])).any():
-            return -np.inf, np.inf
-        return np.nanmin(values), np.nanmax(values)
+        return -self._highest(-1, radius), self._highest(1, radius)
 
-    def distance_to_zero(self) -> float:
-        """In standard errors. NaN if the function never gets there."""
-        side = np.sign(self._at(np.zeros((1, len(self.params))))[0][0])
-        low, high = 0.0, _FARTHEST
-        for _ in range(3):
-            radii = np.linspace(low, high, _RADII)
-            path = self._climb(-side * radii)
-            values = self._at(path.reshape(-1, len(self.params)))[0].reshape(_STEPS, -1)
-            crossed = (side * values < 0).any(0) | (side == 0)
-            if not crossed.any():
-                return np.nan
-            first = int(crossed.argmax())
-            low, high = radii[max(first - 1, 0)], radii[first]
-        return float(low + high) / 2
+    def nearest_zero(self) -> np.ndarray | None:
+        """None unless the function passes through zero, and does not merely touch it."""
+        centre = self.heights(np.zeros((_STARTS, self.size)))[0][0]
+        near, has_crossed = -1e-7 * abs(centre), False
+
+        def closeness(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            nonlocal has_crossed
+            values, gradients = self.heights(points)
+            has_crossed |= bool((values * centre < 0).any())
+            return -abs(values), -np.sign(values)[:, None] * gradients
+
+        low, high, nearest = 0.0, _FARTHEST, None
+        for halving in range(_HALVINGS):
+            radius = (low + high) / 2 if halving else high
+            point, best = self._climb(closeness, radius, near)
+            if best[-1] >= near and has_crossed:
+                high, nearest = float(np.linalg.norm(point)), point
+            else:
+                low = radius
+            if high - low < 1e-5:
+                break
+        return nearest
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = np.nan_to_num(vectors, posinf=1e150, neginf=-1e150).clip(-1e150, 1e150)
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from numbers import Real
 from typing import Any
 
 import jax
@@ -16,7 +16,6 @@ from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.identification.estimability import NOT_ESTIMABLE, estimable
 from jaxord.estimation.uncertainty.covariance import std_errors
-from jaxord.inference.calibration.curves import Curve
 from jaxord.inference.calibration.reference import Reference, reference_for
 from jaxord.inference.parameters.coefficients import (
     LIMITS,
@@ -25,13 +24,13 @@ from jaxord.inference.parameters.coefficients import (
     wald_table,
     widened,
 )
-from jaxord.inference.parameters.hypotheses import linear_contrasts
+from jaxord.inference.parameters.ellipsoid import Ellipsoid, Vector
+from jaxord.inference.parameters.hypotheses import linear_contrasts, linear_forms
 from jaxord.inference.resampling.percentiles import bootstrap_interval, percentile_p_value
 from jaxord.inference.results import annotated
 from jaxord.messages import as_list, nearest
 
 Function = Callable[[Mapping[str, Array]], Any]
-Vector = Callable[[Any], Array]
 CURVED = "over the ellipsoid"
 _MOST_BEND = 0.08
 """How far a limit may lie from the delta method's, as a share of the half-width."""
@@ -69,7 +68,7 @@ def contrast(
         ['years']
     """
     if not callable(combination):
-        return linear_contrasts(fit.estimate, as_list(combination), exponentiate, conf_level)
+        return _from_text(fit.estimate, as_list(combination), exponentiate, conf_level)
     if exponentiate:
         raise DataError(
             "exponentiate is for combinations typed as text. Use jnp.exp in a function."
@@ -78,16 +77,35 @@ def contrast(
         return _function_table(fit.estimate, combination, conf_level)
 
 
+def _from_text(
+    fit: Estimate, texts: list[str], exponentiate: bool, conf_level: float
+) -> pd.DataFrame:
+    """A standard deviation's errors are skewed, so even a linear function of one is followed."""
+    table, labels = linear_contrasts(fit, texts, exponentiate, conf_level), fit.model.layout.labels
+    forms = np.concatenate([linear_forms(text, labels) for text in texts])
+    if exponentiate or not forms[:, fit.model.standard_deviations()].any():
+        return table
+
+    def function(params: Mapping[str, Array]) -> dict[str, Any]:
+        used = np.flatnonzero(forms[:, :-1].any(0))
+        values = forms[:, used] @ jnp.stack([params[labels[k]] for k in used]) + forms[:, -1]
+        return dict(zip(texts, values, strict=True))
+
+    return contrast(fit, function, conf_level=conf_level)
+
+
 @dataclass(frozen=True)
 class _Parameters(Mapping[str, Array]):
     """Only those that are asked for are taken out of the vector, which may be long."""
 
     positions: Mapping[str, int]
     params: Array
+    used: set[int]
 
     def __getitem__(self, label: str) -> Array:
         if label not in self.positions:
             raise DataError(f"{label!r} is not a label in fit.params.{nearest(label, self)}")
+        self.used.add(self.positions[label])
         return jax.lax.index_in_dim(self.params, self.positions[label], keepdims=False)
 
     def __contains__(self, label: object) -> bool:
@@ -100,18 +118,23 @@ class _Parameters(Mapping[str, Array]):
         return len(self.positions)
 
 
-def _as_vector(function: Function, fit: Estimate) -> tuple[Vector, list[Any]]:
-    """`function` from one vector to another, and its values' names."""
+def _as_vector(function: Function, fit: Estimate) -> tuple[Vector, list[Any], np.ndarray]:
+    """`function` from one vector to another, its values' names, and the parameters that it uses."""
     names: list[Any] = []
+    used: set[int] = set()
     positions = {label: k for k, label in enumerate(fit.model.layout.labels)}
 
     def vector(params: Array) -> Array:
-        result = function(_Parameters(positions, params))
+        result = function(_Parameters(positions, params, used))
         is_named = isinstance(result, Mapping)
-        values = jnp.asarray(list(result.values()) if is_named else result, float).ravel()
-        names[:] = result if is_named else range(len(values))
-        if len(names) != len(values) or not names:
+        parts = list(result.values()) if is_named else [result]
+        is_numeric = all(
+            isinstance(one, Array | np.ndarray | Real) for one in jax.tree.leaves(parts)
+        )
+        if not (is_numeric and jax.tree.leaves(parts)) or (is_named and any(map(np.ndim, parts))):
             raise DataError("The function must return a number, an array or a dict of numbers.")
+        values = jnp.concatenate([jnp.ravel(one) for one in jax.tree.leaves(parts)]).astype(float)
+        names[:] = result if is_named else range(len(values))
         return values
 
     try:
@@ -121,11 +144,11 @@ def _as_vector(function: Function, fit: Estimate) -> tuple[Vector, list[Any]]:
             f"The function cannot be traced by JAX: {str(error).splitlines()[0]} Use jax.numpy, "
             "and branch with jnp.where."
         ) from error
-    return vector, names
+    return vector, names, np.array(sorted(used), int)
 
 
 def _function_table(fit: Estimate, function: Function, conf_level: float) -> pd.DataFrame:
-    vector, names = _as_vector(function, fit)
+    vector, names, used = _as_vector(function, fit)
     values, jacobian = np.array(vector(fit.params)), np.array(jax.jacfwd(vector)(fit.params))
     # With no slope the delta method would claim no error, as for a square at zero.
     is_smooth = np.isfinite(jacobian).all(1) & jacobian.any(1) & np.isfinite(values)
@@ -136,38 +159,52 @@ def _function_table(fit: Estimate, function: Function, conf_level: float) -> pd.
     errors = np.where(known, std_errors(fit.covariance, jacobian), np.nan)
     reference = reference_for(fit, errors, jacobian).without(~known)
     table = wald_table(values, errors, reference, conf_level)
-    if not fit.asymptotic:
-        _follow_curves(fit, vector, reference, conf_level, table)
+    if not fit.asymptotic and known.any():
+        _follow_curves(fit, vector, used[fit.diverging[used] == 0], reference, conf_level, table)
+    undefined = np.zeros(len(names), bool)
     if fit.draws is not None:
-        _use_replicates(fit, vector, jacobian, reference, conf_level, table)
+        undefined = _use_replicates(fit, vector, jacobian, reference, conf_level, table)
     table.index = pd.Index(names)
     untested = table.p_value.isna().to_numpy() & ~np.isnan(reference.errors)
     causes = {
         "involves a parameter at infinity": ~is_finite,
         NOT_ESTIMABLE: ~possible,
         "is flat, undefined or not smooth at the estimates": ~is_smooth,
-        "never comes near zero, so it has no test: subtract its null value": untested,
+        "is undefined in some replicates, which count beyond both limits": undefined & known,
+        "does not pass through zero, so it has no test: subtract its null value": untested,
     }
     notes = [f"{name!r} {cause}." for cause, rows in causes.items() for name in table.index[rows]]
     return annotated(table, notes)
 
 
 def _follow_curves(
-    fit: Estimate, vector: Vector, reference: Reference, conf_level: float, table: pd.DataFrame
+    fit: Estimate,
+    vector: Vector,
+    used: np.ndarray,
+    reference: Reference,
+    conf_level: float,
+    table: pd.DataFrame,
 ) -> None:
     """Replace the delta method's limits and test where a value strays from its tangent."""
     errors, reach = table.std_error.to_numpy(), reference.reach(conf_level)
-    distances = np.full(len(table), np.inf)
-    one = jax.value_and_grad(lambda k, params: vector(params)[k], 1)
-    evaluate = jax.jit(jax.vmap(one, (None, 0)))
+    ellipsoid, curved = Ellipsoid(fit, vector, used, conf_level), np.zeros(len(table), bool)
     for k in np.flatnonzero(reach > 0).tolist():
-        curve = Curve(partial(evaluate, k), fit.params, fit.covariance)
-        limits = curve.limits(reach[k] / errors[k])
-        if (abs(table.loc[k, LIMITS] - np.array(limits)) > _MOST_BEND * reach[k]).any():
-            table.loc[k, LIMITS], distances[k] = limits, curve.distance_to_zero()
-    curved = ~np.isinf(distances)
+        radius = reach[k] / errors[k]
+        curve = ellipsoid.curve(k, radius)
+        limits = np.array(curve.limits(radius))
+        usual = table.loc[k, LIMITS].to_numpy(float)
+        is_far = abs(usual - limits) > _MOST_BEND * reach[k]
+        curved[k] = (is_far | ((usual < 0) != (limits < 0))).any()
+        if not curved[k]:
+            continue
+        table.loc[k, [*LIMITS, "p_value"]] = *limits, np.nan
+        if (zero := curve.nearest_zero()) is not None:
+            # There a ratio's slope is its numerator's, which so decides the degrees of freedom.
+            slope = np.asarray(jax.jacfwd(vector)(ellipsoid.params_at(zero, radius)))[k : k + 1]
+            error = std_errors(fit.covariance, np.nan_to_num(slope))
+            at_zero = reference_for(fit, error, slope)
+            table.loc[k, "p_value"] = at_zero.p_value(np.linalg.norm(zero) * error)[0]
     if curved.any():
-        table.loc[curved, "p_value"] = reference.p_value(distances * errors)[curved]
         both = np.where(reference.corrected, reference.method + f", {CURVED}", CURVED)
         table["method"] = np.where(curved, both, reference.method)
 
@@ -179,16 +216,27 @@ def _use_replicates(
     reference: Reference,
     conf_level: float,
     table: pd.DataFrame,
-) -> None:
+) -> np.ndarray:
+    """Take the limits and errors from them, and say which values are undefined in some."""
     assert fit.draws is not None
     params, ends = fit.draws.params, fit.draws.ends
     draws = np.asarray(jax.vmap(vector)(params if ends is None else reported(params, ends)))
     values, known = table.estimate.to_numpy(), ~np.isnan(reference.errors)
-    limits = bootstrap_interval(fit, values, draws, jacobian, conf_level, fit.uncertainty.interval)
+    is_undefined = np.isnan(np.asarray(jax.vmap(vector)(params)))
+    low, high = (
+        bootstrap_interval(
+            fit, values, np.where(is_undefined, end, draws), jacobian, conf_level, "percentile"
+        )
+        for end in (-np.inf, np.inf)
+    )
+    limits = np.c_[low[:, 0], high[:, 1]]
     unbounded = known & (jacobian[:, fit.draws.unbounded] != 0).any(1)
-    too_narrow = beyond_percentiles(fit, reference) & ~unbounded
+    # Percentiles cannot show that a ratio's denominator may be zero.
+    has_pole = np.isinf(table[LIMITS].to_numpy()).any(1)
+    too_narrow = (beyond_percentiles(fit, reference) | has_pole) & ~unbounded
     limits = widened(limits, table[LIMITS].to_numpy(), too_narrow)
     table[LIMITS] = np.where(known[:, None], limits, np.nan)
     table["std_error"] = pd.DataFrame(draws).std().where(known & ~unbounded)
     table["statistic"] = table.estimate / table.std_error
     table["p_value"] = np.where(unbounded, percentile_p_value(fit, draws), table.p_value)
+    return np.asarray(is_undefined.any(0))

@@ -170,6 +170,11 @@ class Spec:
         return self.name, self.link, self.reference
 
     @property
+    def counts_steps(self) -> bool:
+        """Whether a slope is per step between levels, so that it changes if one is left out."""
+        return False
+
+    @property
     def latent_variance(self) -> float:
         """That of the error of a latent outcome, if the model has one."""
         return np.nan

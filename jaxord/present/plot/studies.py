@@ -68,6 +68,10 @@ def power(
         ... )
         >>> ax = jo.plot.power(jo.power(truth, [200, 400], runs=50, seed=1))
     """
+    if "power" not in table:
+        raise DataError(
+            "plot.power takes what jo.power returns. For a study, see plot.performance."
+        )
     table = table if term is None else _only(table, "term", term)
     keys = _varying(table, "term")
     across = next((key for key in keys if key != "analysis"), "n")
