@@ -54,8 +54,10 @@ class Population:
             raise DataError("A simulation from assumed parameters needs n= or data=.")
         if not isinstance(n, int | np.integer) or n < 1:
             raise DataError(f"n must be a positive whole number; got {n!r}.")
-        size = 64 * n * (len(model.coding.columns) + len(model.levels))
-        refuse_too_large(size, "The simulated data", "Use a smaller n.")
+        size = 24 * n * (len(model.coding.columns) + len(model.levels))
+        refuse_too_large(
+            size + 64 * model.layout.size**2, "The simulation", "Use a smaller n, or fewer levels."
+        )
         return int(n)
 
     def block(self, n: int, seed: int, number: int) -> Block:

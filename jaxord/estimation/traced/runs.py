@@ -94,7 +94,7 @@ class OnArrays:
     def fits(self, start: np.ndarray, x: np.ndarray, y: np.ndarray, on: int) -> tuple[Any, Any]:
         """Each run's estimates, which are NaN or infinite where it has none, and covariance."""
         n, rows = y.shape[1], x.shape[2]
-        together = 8 if self.placement.on_cpu else len(y)
+        together = 32 if self.placement.on_cpu else len(y)
         static, weights = (*self._static, min(together, len(y))), 1.0 * (np.arange(rows) < n)
         y = np.pad(y, [(0, 0), (0, rows - n)])
         return _fits(self.placement.device(on), static, start, x, y, weights)
@@ -110,9 +110,12 @@ def _outcomes(static: Any, params: Array, x: Array, uniform: Array) -> Array:
         inputs = layout.rows.inputs(matrix, layout.columns)
         logs = every_level(layout.rows, full[None], inputs, uniform, uniform, design.spec.levels)
         below, y = jnp.zeros_like(uniform), jnp.zeros(uniform.shape, np.int32)
-        for p in jnp.exp(logs[:-1]):
-            below += p
-            y += uniform >= below
+
+        def add(state: tuple[Array, Array], p: Array) -> Any:
+            below = state[0] + p
+            return (below, state[1] + (uniform >= below)), None
+
+        (below, y), _ = jax.lax.scan(add, (below, y), jnp.exp(logs[:-1]), unroll=16)
         return jnp.where(jnp.isnan(below), -1, y)
 
     return jax.lax.map(one_run, (x, uniform))
