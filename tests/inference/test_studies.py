@@ -226,6 +226,8 @@ def test_a_pilots_clusters_are_simulated_and_its_design_refused():
     assert_allclose(study.sd, pilot.tidy().std_error[0] * np.sqrt(8000 / 600), rtol=0.15)
     assert study.sd > 2 * study.model_std_error
     assert jo.simulate(pilot, 600, seed=1).ward.value_counts().tolist() == [20] * 30
+    with pytest.raises(jo.DataError, match="'ward', which is a predictor too"):
+        jo.power(pilot.update("y ~ arm + ward"), 600)
     design = jo.SurveyDesign(weights="w", psu="ward")
     with pytest.raises(jo.DataError, match="how its sample was drawn cannot be simulated"):
         jo.power(jo.ordinal("y ~ arm", data.assign(w=1.0), design=design), 600)

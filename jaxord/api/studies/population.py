@@ -109,6 +109,13 @@ def population(source: Fit | Truth, data: Any, purpose: str, own_rows: bool = Fa
     if truth.model.spec.has_cases:
         truth.require_rows_as_units(purpose)
     cluster, rho = _clusters(source, purpose)
+    is_resampled = not own_rows and (data is not None or isinstance(source, Fit))
+    if is_resampled and cluster in truth.model.coding.variables:
+        raise truth.refuse(
+            purpose,
+            f"new clusters have no value of {cluster!r}, which is a predictor too. Keep the rows "
+            "fixed, with data= and no n.",
+        )
     predictors: Predictors
     size: int | None
     if data is not None:

@@ -17,7 +17,7 @@ from jaxord.engine.execution.devices import Placement
 from jaxord.engine.likelihoods.derivatives import every_level
 from jaxord.estimation.model import Model
 from jaxord.estimation.traced.design import Design, design_of
-from jaxord.estimation.traced.solving import solve
+from jaxord.estimation.traced.solving import Hints, solve
 from jaxord.models.base.family import MAIN
 
 _ROWS_IN_A_BLOCK, _MOST_RUNS = 1 << 17, 128
@@ -96,8 +96,14 @@ class OnArrays:
         n, rows = y.shape[1], x.shape[2]
         together = 32 if self.placement.on_cpu else len(y)
         static, weights = (*self._static, min(together, len(y))), 1.0 * (np.arange(rows) < n)
+        centres, scales = np.zeros(x.shape[1]), np.ones(x.shape[1])
+        for place, k in enumerate(sum(self._formulas.values(), ()), 1):
+            column = self.model.coding.columns[k]
+            centres[place], scales[place] = column.centre, column.scale
         y = np.pad(y, [(0, 0), (0, rows - n)])
-        return _fits(self.placement.device(on), static, start, x, y, weights)
+        return _fits(
+            self.placement.device(on), static, Hints(start, centres, scales), x, y, weights
+        )
 
 
 @Kernel
@@ -122,11 +128,11 @@ def _outcomes(static: Any, params: Array, x: Array, uniform: Array) -> Array:
 
 
 @Kernel
-def _fits(static: Any, start: Array, x: Array, y: Array, weights: Array) -> Any:
+def _fits(static: Any, hints: Hints, x: Array, y: Array, weights: Array) -> Any:
     design, _, together = static
 
     def one_run(arrays: tuple[Array, Array]) -> tuple[Array, Array]:
-        solution = solve(design, *arrays, weights, start)
+        solution = solve(design, *arrays, weights, hints)
         return solution.params, solution.vcov
 
     return jax.lax.map(one_run, (x, y), batch_size=together if together > 1 else None)

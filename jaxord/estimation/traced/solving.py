@@ -46,6 +46,14 @@ class Solution(NamedTuple):
     status: Array
 
 
+class Hints(NamedTuple):
+    """What is known beforehand: `params` near the estimates, or NaN, and the columns' sizes."""
+
+    params: Any
+    centres: Any
+    scales: Any
+
+
 @dataclass(frozen=True, eq=False)
 class _Problem:
     """The model on centred columns. Its free parameters are scaled as a `Layout`'s are."""
@@ -110,16 +118,16 @@ class _Problem:
 
 
 def solve(
-    design: Design, matrix: Array, y: Array, weights: Array, start: Array | None = None
+    design: Design, matrix: Array, y: Array, weights: Array, hints: Hints | None = None
 ) -> Solution:
-    """`matrix` is columns × rows, with the constant first. `start` may be near the estimates."""
+    """`matrix` is columns × rows, with the constant first."""
     valid = (weights == 0) | ((weights > 0) & (y >= 0) & (y < design.spec.levels))
     matrix, weights = without_padding(matrix, weights)
     # The stopping rules expect weights of about one.
     unit = jax.lax.stop_gradient(weights.sum() / (weights > 0).sum())
-    live = _problem(design, matrix, y.clip(0, design.spec.levels - 1), weights / unit)
+    live = _problem(design, matrix, y.clip(0, design.spec.levels - 1), weights / unit, hints)
     frozen = replace(live, rows=live.rows.frozen())
-    state, strength = _maximised(frozen, _start(frozen) if start is None else _warm(frozen, start))
+    state, strength = _maximised(frozen, _warm(frozen, hints.params) if hints else _start(frozen))
     free = state.params[0]
     if design.forbids_crossing:  # the barrier's own curvature would drown a flat direction
         state = state._replace(information=Dense(_information(frozen, free, strength)[None]))
@@ -159,10 +167,14 @@ def without_padding(matrix: Array, weights: Array) -> tuple[Array, Array]:
     return jnp.where(padding, 0, matrix), jnp.where(padding, 0, weights)
 
 
-def _problem(design: Design, matrix: Array, y: Array, weights: Array) -> _Problem:
+def _problem(
+    design: Design, matrix: Array, y: Array, weights: Array, hints: Hints | None
+) -> _Problem:
     layout = design.layout
     is_predictor = np.isin(np.arange(len(matrix)), sum(design.coding.formulas.values(), ()))
-    centres, scales = centres_and_scales(*jax.lax.stop_gradient((matrix, weights)))
+    centres, scales = (
+        hints[1:] if hints else centres_and_scales(*jax.lax.stop_gradient((matrix, weights)))
+    )
     centres, scales = jnp.where(is_predictor, centres, 0), jnp.where(is_predictor, scales, 1)
     levels = None
     if design.spec.is_cumulative and layout.size == len(layout.parameters):
