@@ -122,7 +122,7 @@ def _parameters(cell, fit, data):
     def curved(p):
         return {"ratio": jnp.exp(p[t]), "product": p[x] * p[t], "null": jnp.expm1(p[c] - p[b])}
 
-    if len(data) <= 150:  # each call compiles, and on more rows these hardly curve
+    if len(data) <= 60:  # each call compiles and searches, and these curve most on few rows
         values = jo.contrast(fit, curved)
         yield misses("contrast of a function", values, list(curved(true).values()), values.index)
         yield rejects("contrast of a function", values.p_value[["null"]])

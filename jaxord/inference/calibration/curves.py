@@ -14,7 +14,7 @@ import numpy as np
 Heights = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """The values and gradients at rows of points."""
 
-_STARTS, _STEPS, _HALVINGS = 32, 80, 20
+_STARTS, _STEPS, _PATIENCE, _HALVINGS = 32, 80, 15, 20
 _FARTHEST = 40.0
 
 
@@ -50,7 +50,10 @@ class Curve:
             )
             values, steps = np.fmax(values, new_values), np.where(better, steps, steps / 2)
             best.append(values.max())
-            if best[-1] > enough:
+            has_stalled = len(best) > _PATIENCE and best[-1] - best[-_PATIENCE] <= 1e-9 * abs(
+                best[-1]
+            )
+            if best[-1] > enough or (has_stalled and np.isfinite(enough)):
                 break
         return points[values.argmax()], np.array(best)
 
@@ -86,7 +89,7 @@ class Curve:
                 high, nearest = float(np.linalg.norm(point)), point
             else:
                 low = radius
-            if high - low < 1e-5:
+            if high - low < 1e-4:
                 break
         return nearest
 
