@@ -48,8 +48,8 @@ def _open_bar(stack: ExitStack, description: str, total: int | None, keep: bool)
     from rich.console import Console
 
     # In a notebook, rich's own display would need ipywidgets. Its output cells take a terminal's.
-    notebook = Console(force_jupyter=False, force_terminal=True)
-    console = notebook if "ipykernel" in sys.modules else Console(stderr=True)
+    in_notebook = "ipykernel" in sys.modules
+    console = Console(stderr=True, force_jupyter=False, force_terminal=in_notebook or None)
     display = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),

@@ -55,7 +55,7 @@ def fits(draw, errors=tuple(ERRORS), rows=(90, 700)):
 
 def answers(fit, groups=("a", "b", "c"), x=lambda value: value):
     """`groups` are the factor's levels as they are now named, and `x` converts that number."""
-    unit, slope = x(1) - x(0), fit.params.index[fit.tidy().variable == "x"][-1]
+    unit = x(1) - x(0)
     functions = {
         "glance": lambda: fit.glance().drop(["iterations", "max_gradient"]),
         "predictions": lambda: jo.predictions(fit, at={"f": list(groups), "x": x(0.5)})[NUMBERS],
@@ -64,7 +64,6 @@ def answers(fit, groups=("a", "b", "c"), x=lambda value: value):
         "step": lambda: jo.effects(fit, "x", step=unit, compare="ratio")[[*NUMBERS, "p_value"]],
         "term_tests": lambda: jo.term_tests(fit)[JOINT].sort_values(["df", "statistic"]),
         "wald": lambda: jo.term_tests(fit, "wald")[JOINT].sort_values(["df", "statistic"]),
-        "contrast": lambda: jo.contrast(fit, lambda p: jnp.exp(unit * p[slope]))[NUMBERS],
         "lr_test": lambda: jo.lr_test(fit, fit.update("y ~ z", nonparallel=None, base=None))[JOINT],
         "brant": lambda: jo.brant(fit)[[*JOINT, "probability_shift"]].sort_values("statistic"),
         "parallel_tests": lambda: jo.parallel_tests(fit)[JOINT],
@@ -136,6 +135,29 @@ def test_counts_against_repeated_rows(sample):
     repeated = fit.update(data=data.loc[data.index.repeat(data.n)])
     assert_same(answers(counted), answers(repeated))
     assert_allclose(counted.tidy()[NUMBERS], repeated.tidy()[NUMBERS], rtol=1e-4, atol=1e-6)
+
+
+@few
+@given(fits(), st.sampled_from([1e-4, 12.0]), st.sampled_from("bc"))
+def test_a_function_of_a_slope_in_other_units_and_with_another_base(sample, unit, base):
+    fit, data = sample
+    other, slope = fit.update(data=data.assign(x=data.x * unit), base={"f": base}), fit.params.index
+    slope = slope[fit.tidy().variable == "x"][-1]
+    one, two = (
+        jo.contrast(own, lambda p, step=step: jnp.exp(step * p[slope]))[NUMBERS]
+        for own, step in [(fit, 1), (other, unit)]
+    )
+    assert_allclose(one, two, rtol=2e-3)
+
+
+@given(st.sampled_from([1e-3, 50.0]), st.sampled_from([0, 2000]))
+def test_a_study_in_other_units_and_from_another_origin(unit, origin):
+    data = datasets.synthetic(200)
+    pilots = (
+        jo.ordinal("y ~ x + f", rows) for rows in (data, data.assign(x=(data.x + origin) * unit))
+    )
+    one, other = (jo.power(pilot, 200, runs=20, seed=1, alpha=0.3).power for pilot in pilots)
+    assert_allclose(one, other)
 
 
 @pytest.mark.parametrize("terms", ["scale(x) * f", "bs(z, df=5)", "poly(x, 2)", "center(z)"])
