@@ -25,6 +25,8 @@ from jaxord.estimation.traced.scaling import centres_and_scales
 from jaxord.models.base.search import PilotFit
 
 _RULES = Rules(tolerance=1e-7)
+_NO_INFORMATION = 1e13
+"""A variance, on scaled columns and with weights of about one."""
 _ONE = np.zeros(1, int)
 
 
@@ -142,6 +144,12 @@ def solve(
     stiffness += jnp.diag(1.0 * frozen.unused[0])
     free = _differentiable(live, free, strength, stiffness)
     params, vcov = live.params(free), _covariance(live, free, strength, stiffness) / unit
+    if design.spec.is_linear:
+        # Rounding in heavy rows can stop a slope that only light ones inform, short of infinity.
+        is_lost = jnp.diag(vcov) * unit > _NO_INFORMATION * (frozen.maps.report**2).sum(1)
+        is_lost &= (signs == 0) & (status == Status.CONVERGED)
+        signs = jnp.where(is_lost, np.nan, signs)
+        status = jnp.where(is_lost.any(), Status.UNIDENTIFIED, status)
     if live.levels is not None:
         positions, ends = live.levels.reported(design.layout)
         params, vcov = params[positions], vcov[positions][:, positions]
