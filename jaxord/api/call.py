@@ -30,6 +30,7 @@ from jaxord.estimation.grouped.random_intercept import (
 )
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem, rows_problem
+from jaxord.estimation.shifts import with_shift_declared
 from jaxord.inference.parallel.omnibus import autofit
 from jaxord.messages import as_list, listed
 from jaxord.models.base.family import MAIN, Family, Linear
@@ -152,7 +153,7 @@ class Call:
             "nonparallel": nonparallel if len(sample.levels) > 2 else (),
             "scale": bool(coding.formulas.get("scale")),
             "reference": 0,
-            "declared": self.family,
+            "declared": self.family and with_shift_declared(self.family, len(sample.levels)),
         }
         if reference is not None:
             resolved["reference"] = sample.position_of(reference, "the outcome (reference=)")

@@ -25,6 +25,7 @@ from jaxord.estimation.matrices import Matrices, sample_matrices
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem, rows_problem
 from jaxord.estimation.refits.replicates import converged_params, solve_replicates
+from jaxord.estimation.remote_scale import in_units_of, remote_scale, stated_afar
 from jaxord.estimation.starts import find_start
 from jaxord.estimation.uncertainty.covariance import (
     BorderedCovariance,
@@ -63,7 +64,7 @@ def fit_problem(problem: Problem, start: np.ndarray | None = None) -> Estimate:
         loglik = problem.likelihood(full[None], np.zeros(1, int), 2).value[0]
     crossed = model.spec.crossing == "allow" and bool(crosses(problem, free[None])[0])
     cautions = [CROSSED] if crossed else [TOUCHING] if solution.on_boundary[0] else []
-    cautions += model.cautions(params)
+    cautions += model.cautions(params) + stated_afar(layout, naive)
     fit = Estimate(
         model=model,
         summary=problem.sample.summary,
@@ -96,7 +97,18 @@ def _solve(problem: Problem, start: np.ndarray | None) -> tuple[Problem, State]:
         positive = layout.free(model.with_positive_spreads(params))
         starts = np.stack([positive, problem.cold_start()])
         solution = solve(problem, starts[:, None], problem.rules)
-    return problem, solution
+    return _in_suitable_units(problem, solution)
+
+
+def _in_suitable_units(problem: Problem, solution: State) -> tuple[Problem, State]:
+    """All that follows expects free parameters of about one, which a remote scale multiplies."""
+    rescaling = remote_scale(problem.model.layout)
+    if rescaling is None or solution.status[0] != Status.CONVERGED:
+        return problem, solution
+    model = replace(problem.model, magnitude=float(solution.params[0] @ rescaling.shifts))
+    return replace(problem, model=model), in_units_of(
+        solution, rescaling.factors(solution.params[0])
+    )
 
 
 def _model_covariance(problem: Problem, solution: State) -> tuple[Covariance, Separation | None]:

@@ -38,7 +38,8 @@ class Layout:
 
     With `as_centred`, the model is the one in which every column is measured from its centre. That
     is another model only where no intercept can absorb the shift, and it serves to find starts.
-    A `traced` one has no padding and no sparse matrices.
+    A `traced` one has no padding and no sparse matrices. Where a `scale_slot` divides the others,
+    their free parameters are in units of exp(`magnitude`).
     """
 
     def __init__(
@@ -48,8 +49,11 @@ class Layout:
         levels: Sequence[Any],
         as_centred: bool = False,
         traced: bool = False,
+        scale_slot: str | None = None,
+        magnitude: float = 0.0,
     ) -> None:
         self.family, self.coding, self._traced = family, coding, traced
+        self.scale_slot, self.magnitude = scale_slot, magnitude
         # The engine wants thresholds first.
         declared = sorted(
             family.parameters.items(), key=lambda item: not isinstance(item[1], Thresholds)
@@ -93,6 +97,12 @@ class Layout:
     def free_thresholds(self) -> int:
         """How many free parameters the first slot's constants have. They come first."""
         return self._runs[0].free
+
+    @property
+    def offset(self) -> np.ndarray:
+        """Where the full parameters hold the offset's coefficient."""
+        assert self._offset_slot is not None and self.coding.offset is not None
+        return self.position(self._offset_slot, self.coding.offset)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -174,7 +184,7 @@ class Layout:
         if self.rows.slots[0].indexed:
             fixed[levels - 1 : self.rows.slots[0].size] = FAR
         if self._offset_slot is not None:
-            fixed[self.position(self._offset_slot, self.coding.offset or 0)] = 1
+            fixed[self.offset] = 1
         return fixed
 
     def _own(self, run: Run) -> np.ndarray:
@@ -209,7 +219,8 @@ class Layout:
         forward, backward, start = [], [], 0
         for run in self._runs:
             own = self._own(run)
-            scale = np.asarray(run.scales or 1.0)
+            unit = 1.0 if run.slot == self.scale_slot else np.exp(self.magnitude)
+            scale = np.asarray(run.scales or 1.0) / unit
             free, start = start + np.arange(run.free), start + run.free
             if run.structure is None:
                 forward.append((own, free, 1 / scale))

@@ -31,6 +31,8 @@ class Model:
     formula: str
     estimator: Estimator = MAXIMUM_LIKELIHOOD
     latent: RandomIntercept | None = None
+    magnitude: float = 0.0
+    """See `Layout`. It changes no reported parameter."""
 
     @cached_property
     def family(self) -> Family:
@@ -38,7 +40,13 @@ class Model:
 
     @cached_property
     def layout(self) -> Layout:
-        layout = Layout(self.family, self.coding, self.levels)
+        layout = Layout(
+            self.family,
+            self.coding,
+            self.levels,
+            scale_slot=self.spec.scale_slot,
+            magnitude=self.magnitude,
+        )
         if self.spec.is_users:
             layout.rows = replace(layout.rows, log_prob=_snapshot(self.family, layout))
         return layout
@@ -119,7 +127,7 @@ class Model:
 
     def cautions(self, params: np.ndarray) -> list[str]:
         own = self.spec.cautions(self.layout.parameters, params)
-        return own + (self.latent.cautions(params) if self.latent else [])
+        return own + (self.latent.cautions(params / np.exp(self.magnitude)) if self.latent else [])
 
     def check_size(self) -> None:
         """Refuse a model past the stated limits, before anything large is built."""

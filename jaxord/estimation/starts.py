@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.data.formulas.coding import Coding
 from jaxord.engine.arrays import namespace
 from jaxord.engine.solver.newton import Objective, Rules, State, Status, maximise
 from jaxord.engine.solver.objectives import composed, penalised
 from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.remote_scale import Rescaling, remote_scale, without_offset
 from jaxord.models.base.search import PilotFit, Search
-from jaxord.models.base.spec import Spec
 
 ROUGH = Rules(tolerance=3e-2, gain=np.inf, iterations=40)
 _SEARCH = Rules(tolerance=1e-3, gain=np.inf, iterations=40)
@@ -28,14 +27,21 @@ def find_start(problem: Problem) -> np.ndarray:
     if not model.estimator.has_objective:
         plain = replace(model, estimator=MAXIMUM_LIKELIHOOD)
         return _rough(replace(problem, model=plain), cold[None], whole=True)
-    if slot := centred_slot(model.spec, model.coding):
-        return _from_centred(problem, slot)
+    if rescaling := remote_scale(model.layout):
+        return _amid_the_data(problem, rescaling)
+    # Centring a scale would rescale an offset, whose coefficient is fixed.
+    if model.spec.shifted_slot and not (model.spec.scale_slot and model.coding.offset is not None):
+        return _from_centred(problem, model.spec.shifted_slot)
     return _rough(problem, cold[None])
 
 
-def centred_slot(spec: Spec, coding: Coding) -> str | None:
-    """Centring a scale would rescale an offset, whose coefficient is fixed."""
-    return None if spec.scale and coding.offset is not None else spec.shifted_slot
+def _amid_the_data(problem: Problem, rescaling: Rescaling) -> np.ndarray:
+    cold = rescaling.inverse(problem.cold_start())
+    starts = cold[None]
+    if problem.model.coding.offset is not None:
+        starts = np.stack([cold, cold + without_offset(rescaling.shifts)])
+    objective = composed(problem.objective(problem.thinned()), rescaling.with_derivatives)
+    return rescaling(_best_of_rough(problem, objective, starts, cold))
 
 
 def _rough(
@@ -48,8 +54,13 @@ def _rough(
     thin, cold = problem.thinned(), problem.cold_start()
     if thin is None and not whole:
         return np.asarray(starts[0])
-    pull = np.full(len(cold), PULL)
-    rough = maximise(penalised(problem.objective(thin, layout), pull, cold), starts, ROUGH)
+    return _best_of_rough(problem, problem.objective(thin, layout), starts, cold)
+
+
+def _best_of_rough(
+    problem: Problem, objective: Objective, starts: np.ndarray, cold: np.ndarray
+) -> np.ndarray:
+    rough = maximise(penalised(objective, np.full(len(cold), PULL), cold), starts, ROUGH)
     value = np.where(rough.status == Status.UNDEFINED, -np.inf, rough.value)
     return _agreed(problem, rough.params[np.argmax(value)])
 

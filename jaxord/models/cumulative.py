@@ -18,15 +18,18 @@ from jaxord.messages import listed, one_of
 from jaxord.models.base.cutpoints import WithCutpoints
 from jaxord.models.base.family import Bound, Family, Linear, Parameter, Parameters, Thresholds
 from jaxord.models.base.spec import Spec, Split, Words
-from jaxord.models.links import LINKS, Link, link_name
+from jaxord.models.links import FAR, LINKS, Link, link_name
 
 
 def log_prob(
     link: Link, y: Array, cuts: tuple[Array, Array], eta: Array, scale: Array | None = None
 ) -> Array:
-    lower, upper = cuts
-    precision = 1 if scale is None else jnp.exp(-scale)
-    return link.log_between((lower - eta) * precision, (upper - eta) * precision)
+    if scale is None:
+        return link.log_between(*(cut - eta for cut in cuts))
+    # However large the scale, the outer bounds stay infinite.
+    precision = jnp.exp(-scale)
+    bounds = (jnp.where(abs(cut) == FAR, cut, (cut - eta) * precision) for cut in cuts)
+    return link.log_between(*bounds)
 
 
 def _start(link: Link, shares: np.ndarray) -> np.ndarray:
@@ -102,6 +105,10 @@ class Ordinal(WithCutpoints):
     @property
     def shifted_slot(self) -> str | None:
         return "scale" if self.scale else None
+
+    @property
+    def scale_slot(self) -> str | None:
+        return self.shifted_slot
 
     def uncentred(self, free: Any, slots: np.ndarray, shift: Any) -> Any:
         return free * np.e ** (shift * (slots != "scale"))

@@ -355,3 +355,33 @@ def test_each_plot_shows_its_tables_numbers():
     runs = jo.simulation_study(truth, 300, 100, seed=1, per_run=True)
     covering = jo.plot.coverage(runs, ax=Figure().subplots()).collections[0].get_segments()
     assert len(covering) == round(100 * study.coverage["adjusted", ARM])
+
+
+def test_a_rare_reference_group_has_its_own_shares_or_is_refused():
+    def assumed(rate):
+        def people(rng, n):
+            arm = 1 * (rng.random(n) > rate)
+            return pd.DataFrame({"arm": arm, "x": rng.normal(3 * arm, 1)})
+
+        params, shares = {"arm": 0.5, "x": 1}, {"low": 0.3, "high": 0.7}
+        return jo.assume(jo.ordinal, "y ~ arm + x", predictors=people, params=params, levels=shares)
+
+    threshold = assumed(0.003).estimate.params[-1]
+    assert_allclose(stats.norm.expect(lambda x: special.expit(threshold - x)), 0.3, atol=0.006)
+    with pytest.raises(jo.DataError, match="are in the reference group"):
+        assumed(0.00005)
+
+
+def test_an_assumed_spline_goes_on_beyond_its_knots():
+    formula, params = "y ~ bs(x, df=3)", {f"bs(x, df=3)[{k}]": k for k in (1, 2, 3)}
+    truth = jo.assume(
+        jo.ordinal,
+        formula,
+        predictors={"x": stats.norm()},
+        params=params | {"0|1": 0},
+        levels=[0, 1],
+    )
+    # These coefficients make a straight line, from 0 to 3 over the range of typical rows.
+    edge = stats.norm.isf(0.5 / 25_200)
+    drawn = jo.simulate(truth, data=pd.DataFrame({"x": np.full(20_000, -2 * edge)}), seed=1)
+    assert_allclose((drawn.y == 1).mean(), special.expit(-1.5), atol=0.01)

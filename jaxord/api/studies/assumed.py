@@ -14,9 +14,11 @@ from jaxord.api.front_doors import FRONT_DOORS
 from jaxord.api.studies.predictors import Stated, StatedPredictors
 from jaxord.api.studies.shares import matching_shares
 from jaxord.data.formulas.parsing import parse_model
+from jaxord.data.formulas.transforms import continued_spline
 from jaxord.data.source import Source
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
+from jaxord.estimation.model import Model
 from jaxord.estimation.uncertainty.covariance import FullCovariance
 from jaxord.estimation.uncertainty.kinds import Uncertainty
 from jaxord.messages import listed, nearest
@@ -127,7 +129,7 @@ def assume(
     problem, _ = call.set_up()
     nothing = np.zeros(len(problem.model.layout.labels))
     estimate = Estimate(
-        problem.model,
+        _defined_everywhere(problem.model),
         problem.sample.summary,
         nothing,
         nothing,
@@ -140,6 +142,15 @@ def assume(
     call = replace(call, context=problem.sample.request.context)
     truth = Truth(estimate, stated, call, {}, None if shares is None else shares / shares.sum())
     return with_params(truth, checked_params(estimate, params, "params"))
+
+
+def _defined_everywhere(model: Model) -> Model:
+    """A spline's range was learnt from typical rows, and a run may draw beyond them."""
+    factors = tuple(
+        replace(factor, context={**factor.context, "bs": continued_spline})
+        for factor in model.coding.factors
+    )
+    return replace(model, coding=replace(model.coding, factors=factors))
 
 
 def checked_params(estimate: Estimate, params: Mapping[str, Any], option: str) -> dict[str, float]:
@@ -170,7 +181,5 @@ def with_params(truth: Truth, params: Mapping[str, float]) -> Truth:
     values = np.array([stated.get(p.label, np.nan) for p in parameters])
     if truth._shares is not None and np.isnan(values).any():
         frame = truth._call.source.frame(list(estimate.model.coding.variables))
-        values = matching_shares(
-            estimate, values, frame, truth._shares, callable(truth.predictors.stated)
-        )
+        values = matching_shares(estimate, values, frame, truth._shares, truth.predictors)
     return replace(truth, estimate=replace(estimate, params=values), _stated=stated)

@@ -106,16 +106,17 @@ def _search(
     guesses: list[tuple[float, int]] = []
     for _ in range(_MOST_STUDIES):
         (result,) = run(population, n, replace(plan, runs=runs))
-        if runs == plan.runs:
-            tried[n], miss = result, abs(powers(result).power[place] - power)
-            if miss <= len(tried) * np.sqrt(power * (1 - power) / runs):
-                return n, result
         factor = _factor(result, place, power)
         # Every study that came near has its say, by its number of runs.
         is_near = 2 / 3 < factor < 3 / 2
         guesses = [*guesses, (n * factor, runs)] if is_near else []
         sizes, weights = zip(*guesses or [(n * factor, runs)], strict=True)
-        n, runs = rounded(float(np.average(sizes, weights=weights))), plan.runs if is_near else runs
+        best = float(np.average(sizes, weights=weights))
+        if runs == plan.runs:
+            tried[n] = result
+            if abs(best / n - 1) <= _resolution(result, place, power):
+                return n, result
+        n, runs = rounded(best), plan.runs if is_near else runs
         if n in tried:
             return n, tried[n]
     raise DataError(
@@ -147,10 +148,22 @@ def _noncentrality(power: float, alpha: float, df: int) -> np.float64:
     return np.float64(special.chndtrinc(special.chdtri(df, alpha), df, 1 - power))
 
 
+def _degrees(result: Result, place: int) -> int:
+    return len(result.analysis.model.layout.where(variable=result.answers.names[place]))
+
+
+def _resolution(result: Result, place: int, power: float) -> float:
+    """The share by which the size must fall to cost one Monte Carlo error of power."""
+    alpha, df = result.analysis.question.alpha, _degrees(result, place)
+    error = np.sqrt(power * (1 - power) / len(result.answers.values))
+    lower = max(power - error, (power + alpha) / 2)
+    return float(1 - _noncentrality(lower, alpha, df) / _noncentrality(power, alpha, df))
+
+
 def _factor(result: Result, place: int, power: float) -> float:
     """By how much the size should grow, since a test's noncentrality is in proportion to it."""
     answers, alpha = result.answers, result.analysis.question.alpha
-    df = len(result.analysis.model.layout.where(variable=answers.names[place]))
+    df = _degrees(result, place)
     measured = answers.rejections(alpha)[:, place].mean()
     if 3 * alpha < measured < 0.99:
         reached = _noncentrality(measured, alpha, df)

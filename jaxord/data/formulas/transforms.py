@@ -48,6 +48,12 @@ def trend(factor: pd.Series, _state: Any = None) -> np.ndarray:
     return place[codes] + 1.0
 
 
+@stateful_transform
+def continued_spline(x: Any, *arguments: Any, _state: Any = None, **options: Any) -> Any:
+    """`bs`, with its end pieces continued beyond the outer knots."""
+    return TRANSFORMS["bs"](x, *arguments, _state=_state, **{"extrapolation": "extend", **options})
+
+
 def _counted(values: Any) -> Any:
     return values * 1 if getattr(getattr(values, "dtype", None), "kind", "") == "b" else values
 

@@ -149,6 +149,7 @@ def _pack(grouped: GroupedRows, members: np.ndarray) -> Block:
         np.where(np.arange(places) < counts[:, None], units, -1),
         np.zeros((len(counts), length), np.int32),
     )
+    data.x[:, 0] = 1  # padding then lies amid the data, where the model is defined
     data.x[block, :, within] = matrix.take(grouped.positions[rows])
     data.y[block, within], data.weights[block, within] = grouped.y[rows], grouped.weights[rows]
     data.group[block, within], data.rows[block, within] = group - first[block], rows

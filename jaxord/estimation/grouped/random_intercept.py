@@ -7,13 +7,14 @@ import pandas as pd
 
 from jaxord.data.samples.cases import constant_within
 from jaxord.data.samples.sample import Sample, describe_sampling
-from jaxord.engine.solver.newton import Status, maximise
+from jaxord.engine.solver.newton import Status
 from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.fitting import fit_problem
 from jaxord.estimation.grouped.quadrature import GroupedRows, integrated
 from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.remote_scale import climb, remote_scale
 from jaxord.estimation.starts import ROUGH, find_start
 from jaxord.models.random_intercept import (
     RandomIntercept,
@@ -39,14 +40,16 @@ class ClusteredProblem(Problem):
     def prepared(self) -> tuple[Problem, np.ndarray]:
         """The fit that ignores the groups, stretched for the variance that they add."""
         pooled = self.with_model(self.model.within_a_group())
-        rough = maximise(
-            pooled.objective(),
-            find_start(pooled)[None],
-            ROUGH,
-        )
+        rough = climb(pooled.model.layout, pooled.objective(), find_start(pooled)[None], ROUGH)
         start = self.cold_start()
-        if rough.status[0] == Status.CONVERGED:
-            start[self.model.layout.free_slots != RandomIntercept.slot] = 1.15 * rough.params[0]
+        if rough.status[0] != Status.CONVERGED:
+            return self, start
+        layout = self.model.layout
+        is_pooled = layout.free_slots != RandomIntercept.slot
+        stretch = np.where(layout.free_slots == layout.scale_slot, 1, 1.15)
+        start[is_pooled] = stretch[is_pooled] * rough.params[0]
+        if rescaling := remote_scale(layout):
+            start[~is_pooled] *= rescaling.factors(start)[~is_pooled]
         return self, start
 
 
@@ -84,7 +87,7 @@ def with_groups(pooled: Problem, latent: RandomIntercept) -> ClusteredProblem:
 
 def with_enough_points(fit: Estimate) -> Estimate:
     """`fit`, or the first with more quadrature points that still more would hardly move."""
-    if fit.params[-1] <= _SMOOTH_SD:
+    if fit.params[-1] <= _SMOOTH_SD * np.exp(fit.model.magnitude):
         return fit
     for points in _MORE_POINTS:
         optimum, model = fit.rows("points"), fit.model

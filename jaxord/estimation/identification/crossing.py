@@ -5,7 +5,6 @@ Where curves cross, a level has a negative probability, the others sum to more t
 a barrier that vanishes.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +12,10 @@ import numpy as np
 from jaxord.engine.arrays import put, take
 from jaxord.engine.solver import barrier
 from jaxord.engine.solver.information import Dense, Evaluation
-from jaxord.engine.solver.newton import Objective, Rules, State, Status, has_settled, maximise
-from jaxord.engine.solver.objectives import added, among, constrained, holding
+from jaxord.engine.solver.newton import Objective, Rules, State, Status, has_settled
+from jaxord.engine.solver.objectives import added, among, constrained
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.remote_scale import climb
 
 TOUCHING = (
     "Unconstrained, the cumulative curves would cross, and give some rows a negative probability. "
@@ -57,28 +57,22 @@ def solve(
     `starts` is choices × members × parameters, and its last choice must not cross. Each member
     stays at its start along its `held` directions.
     """
-
-    def restricted(objective: Objective) -> Objective:
-        return objective if held is None else holding(objective, held)
-
-    objective = objective or problem.objective()
+    objective, layout = objective or problem.objective(), problem.model.layout
     if not problem.model.needs_barrier:
-        return maximise(restricted(objective), starts, rules)
-    solution = maximise(
-        restricted(objective), starts, replace(rules, iterations=barrier.FREE_STEPS)
-    )
+        return climb(layout, objective, starts, rules, held)
+    solution = climb(layout, objective, starts, replace(rules, iterations=barrier.FREE_STEPS), held)
     unsettled = np.isin(solution.status, (Status.STALLED, Status.EXHAUSTED))
     started = solution.status != Status.UNDEFINED
     again = np.flatnonzero(unsettled | (started & crosses(problem, solution.params)))
     if again.size:
-        _follow_barrier(problem, objective, restricted, starts[::-1, again], again, solution)
+        _follow_barrier(problem, objective, held, starts[::-1, again], again, solution)
     return solution
 
 
 def _follow_barrier(
     problem: Problem,
     objective: Objective,
-    restricted: Callable[[Objective], Objective],
+    held: np.ndarray | None,
     starts: np.ndarray,
     members: np.ndarray,
     solution: State,
@@ -88,7 +82,9 @@ def _follow_barrier(
     lightest = weights[weights > 0].min()
     for stage, strength in enumerate(barrier.STRENGTHS):
         rules = barrier.rules(strength, lightest)
-        step = maximise(among(restricted(added(objective, wall, strength)), members), starts, rules)
+        walled = among(added(objective, wall, strength), members)
+        own = None if held is None else held[members]
+        step = climb(problem.model.layout, walled, starts, rules, own)
         solution.iterations[members] += step.iterations
         usable = has_settled(step)
         if stage == 0:

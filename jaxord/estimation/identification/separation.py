@@ -1,6 +1,7 @@
 """When the likelihood has no peak: find the directions in which it is flat, and say why."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from jaxord.engine.solver.newton import State, Status
 from jaxord.errors import ConvergenceError, SeparationError
 from jaxord.estimation.identification.recession import forced_signs
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.remote_scale import far_columns
 from jaxord.messages import listed
 
 _MOST_ANALYSED = 3000
@@ -69,8 +71,11 @@ def diagnose(problem: Problem, solution: State) -> Separation:
             return np.asarray(objective(points, np.zeros(len(points), int), 2).value)
 
     value, involved = solution.value[0], shape.involved(layout.report)
-    if not problem.model.spec.is_linear and (shape.unsettled(layout.report) & ~involved).any():
-        raise _unconverged(problem, solution)
+    if not problem.model.spec.is_linear:
+        if _is_flat_everywhere(problem, cold, free):
+            raise _unidentified(problem, involved)
+        if (shape.unsettled(layout.report) & ~involved).any():
+            raise _unconverged(problem, solution)
     travelled = shape.along(free - cold)
     if not is_rising(values, free, value, travelled):
         raise _unidentified(problem, involved)
@@ -78,6 +83,23 @@ def diagnose(problem: Problem, solution: State) -> Separation:
     signs = np.where(involved, np.where(heading < 0, -1.0, 1.0), 0)
     signs = forced_signs(problem, free, shape.directions[:, shape.flat], signs)
     return Separation(signs, shape.inverse(), _note(problem, signs), heading)
+
+
+def _is_flat_everywhere(problem: Problem, cold: np.ndarray, free: np.ndarray) -> bool:
+    """Separation is flat only far out. A ridge leaves the scores dependent near the start too."""
+    point = cold + (free - cold) / max(1, abs(free - cold).max())
+    products = Dense(_score_products(problem, point, np.eye(len(free)))[None]).scaled()[0][0]
+    return bool(np.isfinite(products).all() and np.linalg.eigvalsh(products)[0] < 1e-12)
+
+
+def _score_products(problem: Problem, free: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    layout = problem.model.layout
+    weights, along = problem.likelihood.weights[0], layout.basis @ directions
+    products = np.zeros((layout.size, layout.size))
+    for units, scores in problem.likelihood.scores(layout.full_from_free(free)):
+        projected = scores @ along
+        products += (projected.T * weights[units]) @ projected
+    return np.asarray(problem.total(products))
 
 
 def _note(problem: Problem, signs: np.ndarray) -> str:
@@ -111,16 +133,8 @@ def refuse_ridge(problem: Problem, solution: State) -> None:
     information = Dense(solution.information.dense())
     if np.linalg.eigvalsh(information.scaled()[0][0])[0] > NEARLY_SINGULAR:
         return
-
-    def score_products(directions: np.ndarray) -> np.ndarray:
-        weights, along = problem.likelihood.weights[0], layout.basis @ directions
-        products = np.zeros((layout.size, layout.size))
-        for units, scores in problem.likelihood.scores(layout.full_from_free(solution.params[0])):
-            projected = scores @ along
-            products += (projected.T * weights[units]) @ projected
-        return np.asarray(problem.total(products))
-
-    ridge = curved_ridge(information.matrix[0], score_products)
+    products = partial(_score_products, problem, solution.params[0])
+    ridge = curved_ridge(information.matrix[0], products)
     if ridge.flat.any():
         raise _unidentified(problem, ridge.involved(layout.report, 0.5))
 
@@ -130,7 +144,7 @@ def _labels(problem: Problem, chosen: np.ndarray) -> str:
 
 
 def _unidentified(problem: Problem, involved: np.ndarray) -> ConvergenceError:
-    remedy = _far_from_zero(problem) or "Drop one of the terms or options involved."
+    remedy = far_columns(problem.model.layout) or "Drop one of the terms or options involved."
     return ConvergenceError(
         f"The model is not identified: {_labels(problem, involved)} can change together without "
         f"changing the likelihood. {remedy}"
@@ -151,14 +165,5 @@ def _unconverged(problem: Problem, solution: State) -> ConvergenceError:
     )
     return ConvergenceError(
         f"The fit did not converge in {solution.iterations[0]} steps; {farthest!r} had moved "
-        f"farthest. {_far_from_zero(problem) or cause}"
+        f"farthest. {far_columns(layout) or cause}"
     )
-
-
-def _far_from_zero(problem: Problem) -> str:
-    """The other parameters are stated where the scale's columns are zero, however remote."""
-    coding = problem.model.coding
-    columns = [coding.columns[k] for k in coding.formulas.get("scale", ())]
-    far = [column.name for column in columns if abs(column.centre) > 5 * column.scale]
-    remedy = f"The scale's {listed(far)} lies far from zero: write center(...) around it."
-    return remedy if far else ""

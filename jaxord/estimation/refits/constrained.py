@@ -13,6 +13,7 @@ from jaxord.estimation.identification import crossing
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.model import Model
 from jaxord.estimation.refits.replicates import BATCH_VALUES
+from jaxord.estimation.remote_scale import remote_scale
 from jaxord.estimation.starts import start_from
 
 Constraint = tuple[np.ndarray, np.ndarray]
@@ -69,7 +70,7 @@ def _constrained_batch(
     problem, layout = optimum.problem, fit.model.layout
     if problem.model.spec.crossing == "allow":  # tests compare probability models
         problem = replace(problem, model=fit.model.freeing(fit.model.spec.nonparallel))
-    level = _in_step(layout)
+    level, rescaling = _in_step(layout), remote_scale(layout)
     most = max(len(rows) for rows, _ in constraints)
     directions = np.zeros((len(constraints), most, layout.size))
     warm, cold = np.empty((2, len(constraints), layout.size))
@@ -79,6 +80,9 @@ def _constrained_batch(
         directions[k, : len(basis)] = basis
         cheapest = layout.free(optimum.naive.times(rows.T).T).T
         warm[k] = _onto(on_free, target, near[k], cheapest)
+        if rescaling:  # a straight line leaves its curved valley
+            amid_data = _onto(on_free, target, rescaling.inverse(near[k]), basis.T)
+            warm[k] = _onto(on_free, target, rescaling(amid_data), basis.T)
         uncrossed = _onto(on_free, target, problem.cold_start(), level)
         cold[k] = _onto(on_free, target, uncrossed, basis.T)
     # The quadratic says nothing about a parameter at infinity.

@@ -13,6 +13,7 @@ from jaxord.estimation.identification import crossing
 from jaxord.estimation.identification.separation import headings
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.refits.lost_levels import Ties, levels_present, needs_ties
+from jaxord.estimation.remote_scale import remote_scale
 
 BATCH_VALUES = 1 << 23
 """About how many weights, or entries of information matrices, are held at a time."""
@@ -108,5 +109,7 @@ def _first_order(optimum: Optimum) -> np.ndarray | None:
     problem = optimum.problem
     units, layout = problem.likelihood.weights.shape[1], problem.model.layout
     if units * layout.size > 4 * BATCH_VALUES or problem.sample.source.sharded:
+        return None
+    if remote_scale(layout):  # a straight line leaves its curved valley
         return None
     return layout.free(np.concatenate([values for _, values in optimum.influences()]))

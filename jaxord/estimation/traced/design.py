@@ -12,7 +12,9 @@ from jax import Array
 from jaxord.data.formulas.coding import CONSTANT, Coding, Column
 from jaxord.errors import DataError
 from jaxord.estimation.layout import Layout
+from jaxord.estimation.shifts import with_shift_declared
 from jaxord.models.base.spec import Spec
+from jaxord.models.user import UserModel
 
 _FAR = 1e12
 Widths = tuple[tuple[str, int], ...]
@@ -56,6 +58,8 @@ class Design:
 @lru_cache(maxsize=128)
 def design_of(spec: Spec, widths: Widths, has_offset: bool) -> Design:
     """Equal arguments give the same object, so that they share compiled code."""
+    if isinstance(spec, UserModel):
+        spec = replace(spec, declared=with_shift_declared(spec.declared, spec.levels))
     columns, formulas = [CONSTANT], {}
     for name, width in widths:
         formulas[name] = tuple(range(len(columns), len(columns) + width))

@@ -15,9 +15,10 @@ from jaxord.engine.solver import barrier
 from jaxord.engine.solver.information import Dense
 from jaxord.engine.solver.newton import Objective, Rules, State, has_settled, maximise_traced
 from jaxord.engine.solver.newton import Status as Step
-from jaxord.engine.solver.objectives import added, constrained, penalised
+from jaxord.engine.solver.objectives import added, composed, constrained, penalised
 from jaxord.estimation.layout import Maps
-from jaxord.estimation.starts import PULL, ROUGH, centred_slot, searched
+from jaxord.estimation.remote_scale import without_offset
+from jaxord.estimation.starts import PULL, ROUGH, searched
 from jaxord.estimation.traced.design import Design
 from jaxord.estimation.traced.diagnosis import Status, diagnose
 from jaxord.estimation.traced.empty_levels import Renumbering, renumbering
@@ -72,7 +73,7 @@ class _Problem:
 
     @property
     def centred_slot(self) -> str | None:
-        return centred_slot(self.design.spec, self.design.coding)
+        return self.design.spec.shifted_slot
 
     @property
     def unused(self) -> tuple[Array, Array]:
@@ -87,11 +88,39 @@ class _Problem:
         basis = layout.maps(self.centres, self.scales, bool(self.centred_slot)).basis
         return basis * ~unused, layout.fixed + basis @ far
 
+    @property
+    def shifts(self) -> Array:
+        """What each free parameter's centre takes from the `centred_slot`."""
+        assert self.centred_slot is not None
+        return self.maps.basis[self.design.layout.position(self.centred_slot, 0)[0]]
+
+    @property
+    def rescales_offset(self) -> bool:
+        """Centring a scale rescales all that it divides."""
+        return bool(self.design.spec.scale_slot) and self.design.coding.offset is not None
+
+    def full(self, free: Array) -> Array:
+        basis, fixed = self.to_full
+        if self.rescales_offset:
+            fixed = fixed.at[self.design.layout.offset].set(jnp.exp(-self.shifts @ free))
+        return basis @ free + fixed
+
+    def on_free(self, rows: TracedRows) -> Objective:
+        if not self.rescales_offset:
+            return constrained(rows, *self.to_full)
+
+        def mapping(points: Array, members: Any) -> tuple[Array, Array, Any]:
+            def bend(gradients: Array) -> Array:
+                return jax.vmap(jax.hessian(lambda free, g: g @ self.full(free)))(points, gradients)
+
+            return jax.vmap(self.full)(points), jax.vmap(jax.jacfwd(self.full))(points), bend
+
+        return composed(rows, mapping)
+
     def params(self, free: Array) -> Array:
-        layout = self.design.layout
         if self.centred_slot:
-            shift = (self.maps.basis @ free)[layout.position(self.centred_slot, 0)]
-            free = self.design.spec.uncentred(free, layout.free_slots, shift)
+            slots = self.design.layout.free_slots
+            free = self.design.spec.uncentred(free, slots, self.shifts @ free)
         return self.maps.report @ free
 
     def cold_start(self) -> Array:
@@ -105,18 +134,15 @@ class _Problem:
         return start * ~self.unused[0]
 
     def objective(self) -> Objective:
-        likelihood = constrained(self.rows, *self.to_full)
+        likelihood = self.on_free(self.rows)
         return penalised(likelihood, 1.0 * self.unused[0], jnp.zeros(len(self.unused[0])))
 
     def wall(self) -> Objective:
-        return constrained(
-            replace(self.rows, model=barrier.log_gaps(self.rows.model)), *self.to_full
-        )
+        return self.on_free(replace(self.rows, model=barrier.log_gaps(self.rows.model)))
 
     def total(self, free: Array, model: RowModel) -> Array:
         """A plain sum, whose derivative in a weight is right even where that weight is zero."""
-        basis, fixed = self.to_full
-        return replace(self.rows, model=model).terms(basis @ free + fixed).sum()
+        return replace(self.rows, model=model).terms(self.full(free)).sum()
 
 
 def solve(
@@ -205,6 +231,8 @@ def _rough(problem: _Problem, starts: Array) -> Array:
 
 def _start(problem: _Problem) -> Array:
     design, rows, cold = problem.design, problem.rows, problem.cold_start()
+    if problem.rescales_offset:
+        return _rough(problem, jnp.stack([cold, cold + without_offset(problem.shifts)]))
     if design.spec.pilot is None:
         return cold
     layout = design.pilot.layout
@@ -260,8 +288,7 @@ def _maximised(problem: _Problem, start: Array) -> tuple[State, Array]:
 
 
 def _score_products(problem: _Problem, free: Array, directions: Array) -> Array:
-    basis, fixed = problem.to_full
-    scores = problem.rows.scores(basis @ free + fixed) @ basis
+    scores = problem.rows.scores(problem.full(free)) @ jax.jacfwd(problem.full)(free)
     products = (scores.T * problem.rows.weights) @ scores + jnp.diag(1.0 * problem.unused[0])
     return directions.T @ products @ directions
 

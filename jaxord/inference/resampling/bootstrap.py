@@ -9,7 +9,6 @@ import pandas as pd
 
 from jaxord.data.surveys.sampling import independent
 from jaxord.engine.execution import processes
-from jaxord.engine.execution.blocks import Matrix
 from jaxord.errors import ConvergenceError, DataError, warn
 from jaxord.estimation.corrections.protocol import Corrector, Inflated
 from jaxord.estimation.estimate import Estimate, refuse_many_levels
@@ -216,8 +215,8 @@ def _parametric(fit: Estimate, seed: int, strata: str | None) -> tuple[Problem, 
     return table, lambda batch: (draw_counts(totals, shares, seed, batch), None), "from the model"
 
 
-def defined_probabilities(fit: Estimate, purpose: str, matrix: Matrix | None = None) -> np.ndarray:
-    p = probabilities(fit, matrix)
+def defined_probabilities(fit: Estimate, purpose: str) -> np.ndarray:
+    p = probabilities(fit)
     if np.isnan(p).any():
         raise fit.refuse(
             purpose, "its curves cross, so some rows have no probabilities to draw from."

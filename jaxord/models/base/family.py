@@ -30,7 +30,7 @@ class Linear:
         without: Terms of the formula to leave out.
         kind: What `tidy()` calls its slopes.
         subtracted_from: The `Thresholds` from which, alone, this is subtracted, if that is so.
-            It changes no estimate, but keeps more digits when a predictor lies far from zero.
+            It changes no estimate. A fit finds it out from `log_prob` if it is not stated.
         start: The intercepts to start from, given the levels' shares. Zero by default.
     """
 

@@ -131,6 +131,11 @@ class Spec:
         """A slot in which centring the columns changes the other parameters, as in `uncentred`."""
         return None
 
+    @property
+    def scale_slot(self) -> str | None:
+        """A slot whose exponential divides all the others."""
+        return None
+
     def uncentred(self, free: Any, slots: np.ndarray, shift: Any) -> Any:
         """The free parameters that fit as these did, once `shifted_slot` has lost `shift`."""
         raise NotImplementedError
