@@ -33,6 +33,15 @@ def numeric(rows, columns, levels, seed=SEED):
     return _finish(*_numbers(rows, columns, rng), levels, rng)
 
 
+def exposures(rows, columns, levels, count):
+    """With so many further columns e0, e1, …, of which about one in fifty matters."""
+    data, formula = numeric(rows, columns, levels)
+    rng = np.random.default_rng(SEED + 2)
+    related = np.outer(data.y, 0.1 * (rng.random(count) < 0.02)) + 0.3 * data[["x1"]].to_numpy()
+    more = pd.DataFrame(related + rng.normal(size=related.shape)).add_prefix("e")
+    return pd.concat([data, more], axis=1), formula
+
+
 def sorted_rows(rows, columns, levels):
     data, formula = numeric(rows, columns, levels)
     return data.sort_values(["y", "x0"], ignore_index=True), formula

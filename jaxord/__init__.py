@@ -13,6 +13,7 @@ try:
     from jaxord.api.derived import binary_fits, bootstrap, pool
     from jaxord.api.fit import Fit, load
     from jaxord.api.models import *  # noqa: F403
+    from jaxord.api.scans.scan import scan
     from jaxord.api.selection import Selection, select_model
     from jaxord.api.studies.assumed import Truth, assume
     from jaxord.api.studies.sample_size import sample_size
@@ -97,6 +98,7 @@ __all__ = [
     "report",
     "residuals",
     "sample_size",
+    "scan",
     "select_model",
     "shares",
     "simulate",

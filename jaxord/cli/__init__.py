@@ -1,11 +1,11 @@
-"""The command line: `jaxord demo`, `jaxord fit` and `jaxord report`."""
+"""The command line: `jaxord demo`, `jaxord fit`, `jaxord scan` and `jaxord report`."""
 
 import inspect
 import json
 import sys
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +16,8 @@ import typer
 
 import jaxord as jo
 from jaxord.api.front_doors import FRONT_DOORS, check_names
-from jaxord.cli.flags import Flags, other_flags
+from jaxord.cli import scanning
+from jaxord.cli.flags import Flags, other_flags, terms
 from jaxord.cli.loading import load_data
 from jaxord.inference.parallel.shifts import MOST_RATIO, TOLERANCE
 from jaxord.present.text import printable, test_lines
@@ -61,7 +62,9 @@ def _with_flags(command: Callable[..., None]) -> Callable[..., None]:
     return app.command()(run)
 
 
-def _fitted(flags: Flags, may_stream: bool, output: Path | None) -> jo.Fit:
+def _fitted(
+    flags: Flags, may_stream: bool, output: Path | None, also: Sequence[str] = ()
+) -> jo.Fit:
     options = flags.options()
     door = FRONT_DOORS[flags.model]
     try:
@@ -77,7 +80,7 @@ def _fitted(flags: Flags, may_stream: bool, output: Path | None) -> jo.Fit:
     ):
         raise jo.DataError(f"{str(output)!r} is an input file. Write the output somewhere else.")
     streams = may_stream and not door.spec.has_cases and not flags.random_intercept
-    result: jo.Fit = door.function(flags.formula, load_data(flags, streams), **options)
+    result: jo.Fit = door.function(flags.formula, load_data(flags, streams, also), **options)
     return result
 
 
@@ -141,6 +144,32 @@ def fit(
         "warnings": list(model.estimate.notes),
     }
     print(json.dumps(result, indent=2, allow_nan=False))
+
+
+@_with_flags
+def scan(
+    flags: Flags,
+    exposures: Annotated[str, typer.Option(help='To add in turn: "lead,C(smoker),LBX*".')] = "",
+    outcomes: Annotated[str, typer.Option(help='To fit in turn: "item1,item2" or "item*".')] = "",
+    exponentiate: Annotated[bool, typer.Option("--exponentiate", help="Give ratios.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .csv or .xlsx file for the table.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="A .png, .svg or .pdf file to draw.")] = None,
+) -> None:
+    """Fit a model with each of many exposures added, or for each of many outcomes."""
+    if bool(exposures) == bool(outcomes):
+        raise jo.DataError("Give --exposures or --outcomes, and not both.")
+    scanning.check_outputs(output, plot)
+    patterns = terms(exposures or outcomes)
+    with showing(flags.progress):
+        model = _fitted(flags, False, output, patterns)
+        names = scanning.matching(patterns, model, keeps_outcome=bool(outcomes))
+        table = jo.scan(
+            model, *((names, None) if exposures else (None, names)), exponentiate=exponentiate
+        )
+    print(*scanning.lines(table), sep="\n")
+    scanning.write(table, output, plot)
 
 
 @_with_flags

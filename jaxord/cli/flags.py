@@ -134,7 +134,7 @@ class Flags:
         options = {name: getattr(self, name) for name in plain.split()} | {
             "levels": self.levels and _levels(self.levels),
             "nonparallel": self.nonparallel
-            and {"all": True, "auto": "auto"}.get(self.nonparallel, _terms(self.nonparallel)),
+            and {"all": True, "auto": "auto"}.get(self.nonparallel, terms(self.nonparallel)),
             "base": self.base and assignments("--base", self.base),
             "random": self.random and assignments("--random", self.random),
             "nests": self.nests and groups("--nests", self.nests),
@@ -193,15 +193,15 @@ def items(text: str) -> list[str]:
     return [item.strip() for item in next(csv.reader([text], skipinitialspace=True), [])]
 
 
-def _terms(text: str) -> list[str]:
+def terms(text: str) -> list[str]:
     """As `items`, but a comma inside a transform's brackets separates nothing."""
-    terms: list[str] = []
+    joined: list[str] = []
     for item in items(text):
-        if terms and terms[-1].count("(") > terms[-1].count(")"):
-            terms[-1] += f", {item}"
+        if joined and joined[-1].count("(") > joined[-1].count(")"):
+            joined[-1] += f", {item}"
         else:
-            terms.append(item)
-    return terms
+            joined.append(item)
+    return joined
 
 
 def _levels(text: str) -> list[str] | dict[str, str]:

@@ -1,8 +1,10 @@
 """Read, join and recode the files that the flags name."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,8 @@ from jaxord.messages import listed
 STREAM_BEYOND_ROWS = 5_000_000
 
 
-def load_data(flags: Flags, may_stream: bool) -> Any:
-    """A frame of the columns that the flags mention, or a dataset if it is large and untouched."""
+def load_data(flags: Flags, may_stream: bool, also: Sequence[str] = ()) -> Any:
+    """The columns that the flags mention or `also` match, or a dataset if large and untouched."""
     if (
         may_stream
         and not (flags.join or flags.missing or flags.recode or flags.reverse or flags.non_answers)
@@ -36,9 +38,9 @@ def load_data(flags: Flags, may_stream: bool) -> Any:
         raise DataError(
             "--join and --on go together: the other file, and the column that both files share."
         )
-    frame = _read(flags.file, flags, first=True)
+    frame = _read(flags.file, flags, also, first=True)
     for path in flags.join or ():
-        frame = _joined(frame, _read(path, flags, first=False), items(flags.on or ""), path)
+        frame = _joined(frame, _read(path, flags, also, first=False), items(flags.on or ""), path)
     everywhere = [code for text in flags.missing or [] if "=" not in text for code in items(text)]
     if everywhere:
         frame = _without_everywhere(frame, everywhere, flags)
@@ -66,11 +68,11 @@ def _without_everywhere(frame: pd.DataFrame, codes: list[str], flags: Flags) -> 
     return recode(frame, codes).assign(**{name: frame[name] for name in kept})
 
 
-def _read(path: Path, flags: Flags, first: bool) -> pd.DataFrame:
+def _read(path: Path, flags: Flags, also: Sequence[str], first: bool) -> pd.DataFrame:
     """The flags that describe a file's layout are for the `first` file."""
     text = " ".join(
         str(part)
-        for value in (*astuple(flags)[1:], *flags.others.values())
+        for value in (*astuple(flags)[1:], *flags.others.values(), *also)
         for part in (value if isinstance(value, list) else [value])
         if isinstance(part, str)
     )
@@ -84,6 +86,7 @@ def _read(path: Path, flags: Flags, first: bool) -> pd.DataFrame:
             return bool(
                 everything
                 or replicate
+                or any(fnmatchcase(name, pattern) for pattern in also)
                 or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
                 or get_close_matches(name.casefold(), words, 1, 0.75)
             )

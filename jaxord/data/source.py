@@ -1,5 +1,6 @@
 """Where rows come from: a frame in memory, a dataset on disk, or one process's share of either."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,11 +73,19 @@ class Source:
                 raise DataError(
                     f"{role or 'An option'} must name a column, not be {type(name).__name__}."
                 )
-            if name not in self.columns:
+            if name not in self._counts:
                 where = f" ({role})" if role else ""
                 raise DataError(f"There is no column {name!r}{where}.{nearest(name, self.columns)}")
-            if self.columns.count(name) > 1:
+            if self._counts[name] > 1:
                 raise DataError(f"Several columns are named {name!r}. Rename or drop all but one.")
+
+    @cached_property
+    def _counts(self) -> Counter[str]:
+        return Counter(self.columns)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: k for k, name in enumerate(self.columns)}
 
     def row_count(self) -> int:
         return int(self.data.count_rows() if self.streamed else len(self.data))
@@ -94,7 +103,7 @@ class Source:
             chunks = (batch[0] for batch in arrow.batches(self.data, [name], BATCH_ROWS))
             return arrow.category_dtype(self.data.schema, name, chunks)
         if isinstance(self.data, pd.DataFrame):
-            dtype = self._dtypes[self.columns.index(name)]
+            dtype = self._dtypes[self._places[name]]
             if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
                 dtype = self._read([name])[name].dtype
         elif _other_frame(self.data).schema[name].is_numeric():
@@ -129,7 +138,7 @@ class Source:
         if self.streamed:
             return self._from_arrow(self.data.to_table(columns=names))
         if isinstance(self.data, pd.DataFrame):
-            chosen = self.data.take([self.columns.index(name) for name in names], axis=1)
+            chosen = self.data.take([self._places[name] for name in names], axis=1)
             chosen.columns = names
             return plain(chosen)
         if not names:

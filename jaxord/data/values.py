@@ -1,7 +1,10 @@
 """A column's distinct values: their order and their spelling."""
 
+import os
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,35 @@ FEW_CODES = 15
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
 
 
+Ranges = Mapping[str, tuple[float, float]]
+"""The least and the greatest of columns of numbers. Both are NaN if a value is missing."""
+_STRETCH, _WORTH_THREADS, _SMALL_NUMBERS = 1 << 17, 1 << 21, 256
+
+
+def in_stretches(function: Callable[[np.ndarray], Any], values: np.ndarray) -> list[Any]:
+    """`function` of each stretch that fits a core's cache, so that it may read it several times."""
+    return [function(values[k : k + _STRETCH]) for k in range(0, len(values), _STRETCH)]
+
+
+def ranges_of(columns: Mapping[str, pd.Series]) -> Ranges:
+    """In one reading of each column that holds plain numbers, on all cores if they are long."""
+
+    def extremes(values: np.ndarray) -> tuple[float, float]:
+        if len(values) > _STRETCH:
+            values = np.array(in_stretches(extremes, values))
+        return float(values.min()), float(values.max())
+
+    numbers = {
+        name: column.to_numpy()
+        for name, column in columns.items()
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf" and len(column)
+    }
+    if sum(map(len, numbers.values())) < _WORTH_THREADS:
+        return {name: extremes(values) for name, values in numbers.items()}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return dict(zip(numbers, pool.map(extremes, numbers.values()), strict=True))
+
+
 def native(value: Any) -> Any:
     """A plain Python value, with 2.0 as 2, so that a level's name does not depend on its dtype."""
     value = value.item() if isinstance(value, np.generic) else value
@@ -23,18 +55,41 @@ def native(value: Any) -> Any:
     return value if isinstance(value, str | int) else str(value)
 
 
+def factorized(column: pd.Series) -> tuple[np.ndarray, Any]:
+    """As `pd.factorize`, in no stated order. Small whole numbers need no hashing."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and len(column):
+        values = column.to_numpy()
+        if values.min() >= 0 and values.max() < _SMALL_NUMBERS:
+            codes = values.astype(np.int32)
+            is_present = (
+                sum(in_stretches(partial(np.bincount, minlength=_SMALL_NUMBERS), codes)) > 0
+            )
+            present = np.flatnonzero(is_present).astype(values.dtype)
+            return renumbered(codes, is_present.cumsum() - 1, present), present
+    codes, values = pd.factorize(column)
+    return codes.astype(np.int32), values
+
+
+def renumbered(codes: np.ndarray, numbers: np.ndarray, present: Any = slice(None)) -> np.ndarray:
+    """`numbers[codes]`, without the look-up where all that are `present` move alike."""
+    moves = (numbers - np.arange(len(numbers)))[present]
+    if (moves == moves[0]).all():
+        return codes + np.int32(moves[0]) if moves[0] else codes
+    return np.asarray(numbers.astype(np.int32)[codes])
+
+
 def distinct(column: Any) -> tuple[np.ndarray, list[Any]]:
     """Each row's position (−1 if it is missing) among the values present, and those values.
 
     Categories keep their order, numbers held as text sort as numbers, and other text sorts.
     """
-    column = pd.Series(column, copy=False)
+    column = column if isinstance(column, pd.Series) else pd.Series(column, copy=False)
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.array.codes
         order = np.flatnonzero(np.bincount(codes + np.int64(1))[1:])
         values = column.cat.categories
     else:
-        codes, values = pd.factorize(column)
+        codes, values = factorized(column)
         numbers = as_numbers(values)
         order = np.argsort(
             values.astype(str) if np.isnan(numbers).any() else numbers, kind="stable"

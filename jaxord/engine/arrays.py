@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 Tree = TypeVar("Tree")
+_ON_HOST = (np.ndarray, np.generic)
 
 
 def power_of_two_above(count: int) -> int:
@@ -24,15 +25,23 @@ def power_of_two_below(count: int) -> int:
     return 1 << max(int(count).bit_length() - 1, 0)
 
 
+def bucket(size: int, smallest: int = 8) -> int:
+    """`size` rounded up to one of a few values, so that nearby shapes share one compilation."""
+    step = max(smallest, power_of_two_above(size) // 8)
+    return max(1, -(-size // step)) * step
+
+
 def namespace(*arrays: Any) -> Any:
     """`jax.numpy` if any of these is JAX's, and otherwise NumPy."""
-    on_host = all(isinstance(array, np.ndarray | np.generic) for array in arrays)
-    return np if on_host else jnp
+    for array in arrays:
+        if not isinstance(array, _ON_HOST):
+            return jnp
+    return np
 
 
 def assigned(array: Any, index: Any, values: Any) -> Any:
     """`array` with `values` at `index`. A NumPy array is changed in place."""
-    if isinstance(array, jax.Array):
+    if not isinstance(array, np.ndarray):
         return array.at[index].set(values)
     array[index] = values
     return array
@@ -80,12 +89,3 @@ def where_needed(needed: Any, function: Callable[..., Tree], usual: Tree, *array
         return jnp.zeros_like(pending), select(pending, function(*inputs), result)
 
     return jax.lax.while_loop(lambda state: state[0].any(), once, (needed, usual))[1]
-
-
-def smallest_pivots(matrices: Any) -> Any:
-    """Each matrix's smallest Cholesky pivot. It is NaN or zero if the matrix is not definite."""
-    xp = namespace(matrices)
-    try:
-        return xp.linalg.diagonal(xp.linalg.cholesky(matrices)).min(axis=1, initial=1)
-    except np.linalg.LinAlgError:  # NumPy does not say which one failed
-        return np.sqrt(np.maximum(np.linalg.eigvalsh(matrices)[:, 0], 0))

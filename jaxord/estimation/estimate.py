@@ -25,7 +25,12 @@ from jaxord.estimation.corrections.weak_signal import (
 )
 from jaxord.estimation.model import MOST_LEVELS, Model
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.uncertainty.covariance import Covariance, FullCovariance
+from jaxord.estimation.uncertainty.covariance import (
+    Covariance,
+    FullCovariance,
+    square_roots,
+    transformed,
+)
 from jaxord.estimation.uncertainty.kinds import Draws, Uncertainty
 
 MOST_LEVELS_FOR_SCORES = 2000
@@ -59,9 +64,7 @@ class Optimum:
             model, model.layout.reported(self.free), self.naive
         ):
             return own
-        actual = (
-            FullCovariance(self.variance(self.influences())) if problem.sampling else self.naive
-        )
+        actual = FullCovariance(self.sandwich()) if problem.sampling else self.naive
         return weak_signal(problem, design_effect(model, self.naive, actual), own)
 
     def sampling_corrector(self) -> Corrector | None:
@@ -80,6 +83,14 @@ class Optimum:
         if scores is None:
             return None
         return allowing_for_spread(Sandwich(scores), problem, self.free, self.naive)
+
+    def sandwich(self) -> np.ndarray:
+        """The reported parameters' covariance under the fit's design."""
+        problem, layout = self.problem, self.problem.model.layout
+        refuse_many_levels(problem.model, "Anything built on each row's scores")
+        to_full, to_reported = square_roots(layout, layout.free(layout.free(self.naive.matrix).T))
+        full = layout.full_from_free(self.free)[None]
+        return transformed(problem.score_variance(problem.likelihood, full, to_full), to_reported)
 
     def variance(self, pieces: Pieces) -> np.ndarray:
         """The sampling variance of the weighted total of these values, under the fit's design."""

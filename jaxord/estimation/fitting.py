@@ -136,9 +136,7 @@ def _allowing_for(sampling: Sampling, fit: Estimate) -> Estimate:
             )
         else:
             matrix = (deviations.T * sampling.replicate_factors) @ deviations
-    covariance = FullCovariance(
-        optimum.variance(optimum.influences()) if matrix is None else matrix
-    )
+    covariance = FullCovariance(optimum.sandwich() if matrix is None else matrix)
     uncertainty = Uncertainty(
         covariance=covariance, description=sampling.description, df=sampling.df, is_sampled=True
     )
@@ -150,7 +148,7 @@ def _refitted(optimum: Optimum, weights: np.ndarray) -> np.ndarray:
         return weights[members.start : members.stop], None
 
     problem = optimum.problem
-    solved = solve_replicates(problem, optimum.free, range(len(weights)), variation, optimum)
+    solved = solve_replicates(problem, optimum, range(len(weights)), variation)
     return np.concatenate([converged_params(problem, batch.solution) for batch in solved])
 
 

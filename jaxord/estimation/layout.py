@@ -13,9 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from jaxord.data.formulas.coding import Coding
-from jaxord.engine.arrays import power_of_two_above
+from jaxord.engine.arrays import bucket, power_of_two_above
 from jaxord.engine.likelihoods.assembly import is_bordered
-from jaxord.engine.likelihoods.slots import INDEXED_BEYOND, RowModel, Slot, bucket
+from jaxord.engine.likelihoods.slots import INDEXED_BEYOND, RowModel, Slot
 from jaxord.errors import DataError
 from jaxord.estimation.parameters import Run, runs_of
 from jaxord.models.base.family import MAIN, Family, Linear, Parameters, Shared, Thresholds
@@ -237,12 +237,16 @@ class Layout:
             for i, j, value in entries:
                 matrix[i, j] = value
             return matrix
-        flat = [
-            [part.ravel() for part in np.broadcast_arrays(*entry)]
-            for entry in entries or [(0, 0, 0.0)]
-        ]
-        i, j, value = map(np.concatenate, zip(*flat, strict=True))
+        i, j, value = np.concatenate([_listed(*entry) for entry in entries or [(0, 0, 0.0)]]).T
+        i, j = i.astype(int), j.astype(int)
         return sparse.csr_array((value, (i, j)), (rows, columns))
+
+
+def _listed(*entry: Any) -> np.ndarray:
+    """A row, a column and a value for each of a matrix's elements that these broadcast over."""
+    elements = np.empty((*np.broadcast(*entry).shape, 3))
+    elements[..., 0], elements[..., 1], elements[..., 2] = entry
+    return elements.reshape(-1, 3)
 
 
 def _times_columns(matrix: Any, factors: Any) -> Any:

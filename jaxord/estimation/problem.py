@@ -1,20 +1,23 @@
 """A `Problem`: a model and its data, ready for the solver."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxord.data.formulas.patterns import first_rows
 from jaxord.data.samples.sample import Sample
 from jaxord.data.surveys.sampling import Sampling
 from jaxord.engine.execution import processes
 from jaxord.engine.execution.devices import Placement
 from jaxord.engine.likelihoods.protocol import Likelihood
 from jaxord.engine.likelihoods.rows import RowLikelihood
+from jaxord.engine.likelihoods.score_sums import ScoreSums
 from jaxord.engine.solver.newton import Objective, Rules
 from jaxord.estimation.layout import Layout
-from jaxord.estimation.matrices import Matrices
+from jaxord.estimation.matrices import THIN_BEYOND, Matrices
 from jaxord.estimation.model import Model
 
 
@@ -43,7 +46,8 @@ class Problem:
     @property
     def rules(self) -> Rules:
         # The information is that of the last point but one. Where a pass is cheap, get closer.
-        cheap = self.units is None and self.matrices.thin is None and not self.model.has_many_levels
+        is_small = self.units is None and (len(self.sample.y) <= THIN_BEYOND or self.merged)
+        cheap = is_small and not self.model.has_many_levels
         return self.model.estimator.rules(Rules(tolerance=1e-9) if cheap else Rules())
 
     @property
@@ -53,8 +57,24 @@ class Problem:
 
     def objective(self, likelihood: Any = None, layout: Layout | None = None) -> Objective:
         """What is maximised, as a function of the free parameters."""
-        likelihood, layout = likelihood or self.likelihood, layout or self.model.layout
+        likelihood, layout = (
+            likelihood or self.merged or self.likelihood,
+            layout or self.model.layout,
+        )
         return self.model.estimator.objective(likelihood, layout, len(self.model.levels))
+
+    @cached_property
+    def merged(self) -> RowLikelihood | None:
+        """The same likelihood, on one row for each pattern of predictors and level."""
+        if self.units is not None or self.matrices.patterns is None:
+            return None
+        cells = self.matrices.patterns * len(self.model.levels) + self.sample.y
+        rows, weights = first_rows(cells), self.sample.weights
+        totals = (
+            np.bincount(cells, weights) if weights.strides[0] else np.bincount(cells) * weights[0]
+        )
+        matrix = self.matrices.of_rows(rows, len(rows))
+        return self.model.on(matrix, self.sample.y[rows], totals[cells[rows]])
 
     def cold_start(self) -> np.ndarray:
         """The free parameters of the model with no slopes."""
@@ -68,7 +88,7 @@ class Problem:
 
     def thinned(self) -> RowLikelihood | None:
         """The likelihood of a few of the rows, weighted to the levels' shares in all of them."""
-        if self.units is not None or self.matrices.thin is None:
+        if self.units is not None or self.matrices.thin is None or self.matrices.positions is None:
             return None
         thin, positions = self.matrices.thin, self.matrices.positions
         y, weights = self.sample.y[positions], self.sample.weights[positions]
@@ -76,6 +96,19 @@ class Problem:
         if not totals.all():
             return None
         return self.model.on(thin, y, weights * (self.shares * len(y) / totals)[y])
+
+    def score_variance(self, likelihood: Any, full: np.ndarray, linear: np.ndarray) -> np.ndarray:
+        """The sampling variance of the total of `scores @ linear`, for members at `full`."""
+        sampling, weights = self.sampling, self.likelihood.weights[0]
+        assert sampling is not None
+        if self.units is None and sampling.replicates is None:
+            sums = ScoreSums(likelihood, full)
+            if sums.takes(sampling.most_groups):
+                return sampling.variance_of_sums(sums, weights, linear)
+        pieces = likelihood.scores(full if len(full) > 1 else full[0])
+        return sampling.variance(
+            ((at, scores @ linear) for at, scores in pieces), weights, self.total
+        )
 
     def total(self, sums: Any) -> Any:
         """`sums` added over processes, if the rows are sharded."""

@@ -105,7 +105,7 @@ def climb(
 
 def in_units_of(state: State, units: np.ndarray) -> State:
     """The same solution, with each parameter measured in its own of these units."""
-    information = Dense(state.information.matrix * units * units[:, None])
+    information = Dense(state.information.dense() * units * units[:, None])
     return state._replace(
         params=state.params / units, gradient=state.gradient * units, information=information
     )

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.engine.arrays import namespace
+from jaxord.engine.arrays import namespace, take
+from jaxord.engine.solver.information import Information
 from jaxord.engine.solver.newton import Objective, Rules, State, Status, maximise
 from jaxord.engine.solver.objectives import composed, penalised
+from jaxord.engine.solver.quasi_newton import approach
 from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.problem import Problem
@@ -19,6 +21,8 @@ ROUGH = Rules(tolerance=3e-2, gain=np.inf, iterations=40)
 _SEARCH = Rules(tolerance=1e-3, gain=np.inf, iterations=40)
 PULL, _FAINT_PULL = 0.25, 1e-5
 _FEW_ROWS, _FEW_STARTS = 2000, 3
+_NEAR_ENOUGH = Rules.tolerance / 2
+"""From there, Newton's method needs only the one pass that gives the exact information."""
 
 
 def find_start(problem: Problem) -> np.ndarray:
@@ -41,7 +45,7 @@ def _amid_the_data(problem: Problem, rescaling: Rescaling) -> np.ndarray:
     if problem.model.coding.offset is not None:
         starts = np.stack([cold, cold + without_offset(rescaling.shifts)])
     objective = composed(problem.objective(problem.thinned()), rescaling.with_derivatives)
-    return rescaling(_best_of_rough(problem, objective, starts, cold))
+    return rescaling(_best_of_rough(problem, objective, starts, cold)[0])
 
 
 def _rough(
@@ -54,15 +58,21 @@ def _rough(
     thin, cold = problem.thinned(), problem.cold_start()
     if thin is None and not whole:
         return np.asarray(starts[0])
-    return _best_of_rough(problem, problem.objective(thin, layout), starts, cold)
+    start, information = _best_of_rough(problem, problem.objective(thin, layout), starts, cold)
+    # A stream's passes cost what reading does, whatever they compute.
+    if thin is None or whole or problem.sample.positions is not None:
+        return start
+    information = information.dense()[0] * problem.sample.weights.sum() / thin.weights.sum()
+    objective = problem.objective(layout=layout)
+    return approach(objective, start, information, error=_NEAR_ENOUGH, steps=8, halvings=1)
 
 
 def _best_of_rough(
     problem: Problem, objective: Objective, starts: np.ndarray, cold: np.ndarray
-) -> np.ndarray:
+) -> tuple[np.ndarray, Information]:
     rough = maximise(penalised(objective, np.full(len(cold), PULL), cold), starts, ROUGH)
-    value = np.where(rough.status == Status.UNDEFINED, -np.inf, rough.value)
-    return _agreed(problem, rough.params[np.argmax(value)])
+    best = np.argmax(np.where(rough.status == Status.UNDEFINED, -np.inf, rough.value))
+    return _agreed(problem, rough.params[best]), take(rough.information, [best])
 
 
 def _agreed(problem: Problem, values: Any) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +12,11 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxord.messages import one_of
+from jaxord.models.elementary import log, materialised, mills_ratio
 
 FAR = 1e30
 """Stands for infinity beyond the outer thresholds; unlike infinity, zero times it is zero."""
+Pair = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -47,65 +50,78 @@ class Link:
 
 
 def _logistic_between(lower: Array, upper: Array) -> Array:
-    # F(u) − F(l) = F(u) F(−l) (1 − exp(l − u)). Branching with `where` rather than `abs`
-    # keeps the derivatives right at exactly zero.
-    up, low = upper > 0, lower > 0
-    tails = (1 + jnp.exp(jnp.where(up, -upper, upper))) * (
-        1 + jnp.exp(jnp.where(low, -lower, lower))
-    )
-    return (
-        jnp.where(up, 0, upper)
-        - jnp.where(low, lower, 0)
-        + _log_ratio(-jnp.expm1(lower - upper), tails)
-    )
+    return _logistic_parts(*_alike(lower, upper))[0]
 
 
 @jax.custom_jvp
-def _log_ratio(a: Array, b: Array) -> Array:
-    """log(a / b), with one logarithm but the simple derivatives of two."""
-    return jnp.log(a / b)
+@jax.jit
+def _logistic_parts(lower: Array, upper: Array) -> tuple[Array, ...]:
+    """The log-probability, then F(l), F(−l), F(u), F(−u) and 1/(exp(u − l) − 1).
+
+    The probability is F(u) F(−l) (1 − exp(l − u)). The others make its derivatives of any order.
+    """
+    (low, not_low, near_low), (up, not_up, near_up) = _logistic(lower), _logistic(upper)
+    apart = -jnp.expm1(lower - upper)
+    value = jnp.minimum(upper, 0) - jnp.maximum(lower, 0) + log(apart * near_low * near_up)
+    return value, low, not_low, up, not_up, (1 - apart) / apart
 
 
-@_log_ratio.defjvp
-def _log_ratio_jvp(
-    primals: tuple[Array, Array], tangents: tuple[Array, Array]
-) -> tuple[Array, Array]:
-    (a, b), (da, db) = primals, tangents
-    return _log_ratio(a, b), da * (1 / a) - db * (1 / b)
+def _logistic(x: Array) -> tuple[Array, Array, Array]:
+    """F(x), F(−x), and the larger of the two."""
+    tail = jnp.exp(-abs(x))
+    near = 1 / (1 + tail)
+    return jnp.where(x > 0, 1, tail) * near, jnp.where(x > 0, tail, 1) * near, near
 
 
-_SERIES_BEYOND = 25.0
-
-
-def _log_normal_cdf(x: Array) -> Array:
-    """log Φ(x). It takes one logarithm, where `jax.scipy.special.log_ndtr` takes several."""
-    beyond = _SERIES_BEYOND if x.dtype == np.float64 else 8.0  # before erfc underflows
-    far = x < -beyond
-    near = jnp.where(far, 0, jnp.minimum(x, 40))
-    tail = jnp.where(far, -x, beyond)
-    r = 1 / (tail * tail)
-    mills = 1 - r * (1 - 3 * r * (1 - 5 * r * (1 - 7 * r * (1 - 9 * r * (1 - 11 * r)))))
-    scaled = jnp.where(
-        far, mills / (tail * np.sqrt(2 * np.pi)), jax.lax.erfc(-near / np.sqrt(2)) / 2
-    )
-    return jnp.log(scaled) - jnp.where(far, tail * tail / 2, 0)
+@_logistic_parts.defjvp
+def _logistic_tangents(bounds: Pair, tangents: Pair) -> tuple[Any, Any]:
+    parts, (d_lower, d_upper) = _logistic_parts(*bounds), tangents
+    _, low, not_low, up, not_up, close = parts
+    d_low, d_up = low * not_low * d_lower, up * not_up * d_upper
+    d_value = (not_up + close) * d_upper - (low + close) * d_lower
+    return parts, (d_value, d_low, -d_low, d_up, -d_up, close * (1 + close) * (d_lower - d_upper))
 
 
 def _normal_between(lower: Array, upper: Array) -> Array:
+    return _normal_parts(*_alike(lower, upper))[0]
+
+
+@jax.custom_jvp
+@jax.jit
+def _normal_parts(lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    """The log-probability, and the density at each bound over the probability."""
     flip = lower + upper > 0  # the lower tail keeps its digits
     a, b = jnp.where(flip, -upper, lower), jnp.where(flip, -lower, upper)
-    unbounded = a < -np.sqrt(FAR)
-    top = _log_normal_cdf(b)
-    gap = jnp.where(unbounded, -FAR, _log_normal_cdf(jnp.where(unbounded, 0, a)) - top)
-    return top + jnp.log(-jnp.expm1(gap))
+    log_density = -(b * b + np.log(2 * np.pi).item()) / 2
+    density, falls_by = jnp.exp(log_density), jnp.exp((b - a) * (b + a) / 2)
+    near, far = mills_ratio(abs(b)), falls_by * mills_ratio(abs(a))
+    # Where both bounds are in one tail, this is the probability over the density at b.
+    inside = materialised(jnp.where(b > 0, 1 - density * (near + far), near - far))
+    at_b = jnp.where(b > 0, density, 1) / inside
+    at_lower, at_upper = jnp.where(flip, 1, falls_by) * at_b, jnp.where(flip, falls_by, 1) * at_b
+    return log(inside) + jnp.where(b > 0, 0, log_density), at_lower, at_upper
+
+
+@_normal_parts.defjvp
+def _normal_tangents(bounds: Pair, tangents: Pair) -> tuple[Any, Any]:
+    (lower, upper), (d_lower, d_upper) = bounds, tangents
+    _, at_lower, at_upper = parts = _normal_parts(lower, upper)
+    d_value = at_upper * d_upper - at_lower * d_lower
+    d_at_lower = -at_lower * lower * d_lower - at_lower * d_value
+    return parts, (d_value, d_at_lower, -at_upper * upper * d_upper - at_upper * d_value)
+
+
+def _alike(lower: Any, upper: Any) -> list[Array]:
+    dtype = jnp.result_type(lower, upper, float)
+    return jnp.broadcast_arrays(jnp.asarray(lower, dtype), jnp.asarray(upper, dtype))
 
 
 def _gumbel_min_between(lower: Array, upper: Array) -> Array:
     # exp(−eˡ) − exp(−eᵘ) = exp(−eˡ) (1 − exp(−gap)), with gap = eᵘ (1 − exp(l − u)).
-    log_gap = upper + jnp.log(-jnp.expm1(lower - upper))
+    log_gap = upper + log(-jnp.expm1(lower - upper))
     tiny = log_gap < -35
     gap = jnp.exp(jnp.clip(log_gap, -40, 7))
-    return jnp.where(tiny, log_gap, jnp.log(-jnp.expm1(-gap))) - jnp.exp(jnp.minimum(lower, 300))
+    return jnp.where(tiny, log_gap, log(-jnp.expm1(-gap))) - jnp.exp(jnp.minimum(lower, 300))
 
 
 def _gumbel_max_between(lower: Array, upper: Array) -> Array:
@@ -116,7 +132,7 @@ def _cauchy_between(lower: Array, upper: Array) -> Array:
     if jnp.result_type(upper) == np.float32:  # FAR times itself would overflow
         lower, upper = jnp.clip(lower, -1e8, 1e8), jnp.clip(upper, -1e8, 1e8)
     # The difference of two arctangents is one arctangent, which does not cancel in the tails.
-    return jnp.log(jnp.arctan2(upper - lower, 1 + upper * lower) / np.pi)
+    return log(jnp.arctan2(upper - lower, 1 + upper * lower) / np.pi)
 
 
 def _normal_quantile(p: NDArray[np.float64]) -> NDArray[np.float64]:

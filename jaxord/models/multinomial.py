@@ -16,6 +16,7 @@ from jax import Array
 from jaxord.errors import DataError
 from jaxord.models.base.family import Bound, Family, Linear
 from jaxord.models.base.spec import Spec, Split, Words
+from jaxord.models.elementary import log
 
 
 def log_prob(reference: int, y: Array, eta: Array) -> Array:
@@ -23,7 +24,7 @@ def log_prob(reference: int, y: Array, eta: Array) -> Array:
     others = np.delete(np.arange(len(eta) + 1, dtype=np.int32), reference)
     top = jax.lax.stop_gradient(jnp.maximum(eta.max(), 0))  # keeps exp from overflowing
     total = jnp.exp(-top) + jnp.exp(eta - top).sum()
-    return jnp.where(others == y, eta, 0).sum() - top - jnp.log(total)
+    return jnp.where(others == y, eta, 0).sum() - top - log(total)
 
 
 def log_odds(reference: int, shares: np.ndarray) -> np.ndarray:

@@ -117,7 +117,7 @@ def test_a_matrix_too_large_for_memory_is_refused_at_once(monkeypatch):
     with pytest.raises(
         jo.DataError, match=r"200,000 rows and 1,000 columns would take 1\.6 GB.*Parquet"
     ):
-        jo.ordinal("y ~ C(id)", datasets.synthetic(200_000).assign(id=np.arange(200_000) % 1000))
+        jo.ordinal("y ~ x:C(id)", datasets.synthetic(200_000).assign(id=np.arange(200_000) % 999))
 
 
 def test_the_gpus_block_plan_and_overflow_give_the_same_answers(monkeypatch):

@@ -7,19 +7,25 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxord as jo
+from jaxord.engine.execution import drawing
 from jaxord.estimation.refits import replicates
-from jaxord.inference.resampling import draws
 from tests import datasets
 from tests.row_models import MODELS
 
 DATA, FORMULA = datasets.synthetic(), "y ~ x + z + f"
 
 
+def numpys_counts(seed, replicates, rows):
+    """How often each row is drawn, by NumPy's own stream."""
+    picks = (np.random.default_rng(seed).random((replicates, rows)) * rows).astype(int)
+    return np.array([np.bincount(own, minlength=rows) for own in picks])
+
+
 @pytest.mark.parametrize("name", ["logit", "partial", "scale", "multinomial", "stereotype"])
 def test_batched_replicates_equal_refits_one_at_a_time(name):
     fit = MODELS[name](FORMULA, DATA)
     batch = jo.bootstrap(fit, 70, seed=5).replicates
-    counts = draws.resampler(None, np.zeros(600, int), np.ones(600)).weights(5, range(70))
+    counts = numpys_counts(5, 70, 600)
     for k in (0, 33, 69):
         assert_allclose(
             batch.loc[k],
@@ -58,7 +64,7 @@ def test_a_seed_gives_the_same_draws_whatever_the_batches(monkeypatch, parametri
     fit = jo.ordinal(FORMULA, DATA)
     expected = jo.bootstrap(fit, 100, seed=2, parametric=parametric).replicates
     monkeypatch.setattr(replicates, "BATCH_VALUES", 7 * 600)
-    monkeypatch.setattr(draws, "_VALUES_AT_ONCE", 2000)
+    monkeypatch.setattr(drawing, "_VALUES_AT_ONCE", 2000)
     assert_allclose(
         jo.bootstrap(fit, 80, seed=2, parametric=parametric).replicates, expected[:80], atol=1e-7
     )
@@ -93,7 +99,7 @@ def test_a_replicate_that_loses_a_level_has_the_slopes_of_the_rest(model, levels
     ranks = (data.y + data.w).rank(method="first").astype(int) - 1
     data["y"] = ranks * levels // 200 if levels > 5 else data.y.mask(data.index == 0, 5)
     drawn = jo.bootstrap(model("y ~ x + z", data), 70, seed=5).replicates
-    counts = draws.resampler(None, np.zeros(200, int), np.ones(200)).weights(5, range(70))
+    counts = numpys_counts(5, 70, 200)
     lost = [k for k in range(70) if data.y[counts[k] > 0].nunique() < levels]
     assert len(drawn) == 70
     assert len(lost) > 15

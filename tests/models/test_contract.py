@@ -42,8 +42,7 @@ def test_probabilities_sum_to_one_and_give_the_loglik(name):
 def test_derivatives_equal_autodiff_of_the_plain_sum(name):
     estimate = fitted(name).estimate
     likelihood, layout = estimate.optimum.problem.likelihood, estimate.model.layout
-    (chunk,) = likelihood.matrix.chunks
-    x, y = np.hstack(chunk.x)[:, : len(data())], likelihood.y
+    x, y = likelihood.matrix.take(np.arange(len(data()))).T, likelihood.y
     point = (
         layout.basis @ (estimate.optimum.free + 0.01 * np.cos(np.arange(layout.size)))
         + layout.fixed

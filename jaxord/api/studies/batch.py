@@ -16,14 +16,12 @@ from jaxord.api.studies.predictors import FixedRows
 from jaxord.data.source import Source
 from jaxord.engine.solver.information import Dense
 from jaxord.errors import DataError
-from jaxord.estimation.corrections.screen import from_leverage, rarity
+from jaxord.estimation.corrections.screen import POORLY_KNOWN, from_leverage, rarity
 from jaxord.estimation.traced.runs import OnArrays
 from jaxord.estimation.uncertainty.distributions import chi2_p, critical_value, two_sided_p
 from jaxord.inference.calibration.sparse import is_by_level, sparseness_limit
 
 _MOST_PARAMETERS = 200
-_POORLY_KNOWN = 0.5
-"""A slope's variance across its column's range, near which the call screens in another way."""
 
 
 def level_map(analysis: Analysis) -> np.ndarray | None:
@@ -174,7 +172,7 @@ class Batch:
         def is_doubtful(run: int) -> bool:
             each = rarity(counts[run][counts[run] > 0] / x.shape[2], by_level)
             groups = np.array([from_leverage(x[run].T, np.ones(x.shape[2]), at) for at in places])
-            return bool(variances[run].max() > _POORLY_KNOWN or (each * groups >= limits).any())
+            return bool(variances[run].max() > POORLY_KNOWN or (each * groups >= limits).any())
 
         return np.array(list(map(is_doubtful, np.flatnonzero(settled).tolist())), bool)
 

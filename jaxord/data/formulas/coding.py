@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations, product
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from jaxord.data.formulas.transforms import evaluate, outside_names
 from jaxord.data.formulas.variables import Variable, describe_variable
 from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook
 from jaxord.data.source import Source
+from jaxord.data.values import Ranges
 from jaxord.errors import DataError
 from jaxord.messages import listed, nearest
 
@@ -169,28 +170,40 @@ def learn_coding(
     observations: float | None = None,
     whole: pd.DataFrame | None = None,
     order: np.ndarray | None = None,
+    ranges: Ranges | None = None,
 ) -> tuple[Coding, list[Values]]:
     """Learn levels, knots and centres from `frame`, and return the factors' values there too.
 
     Transforms learn from the columns in `whole`, if `frame` has only examples of streamed rows or
     its rows have counts.
     Centres and scales come from evenly spaced rows, taken in `order` if that is given.
+    Any `ranges` that are known of `frame`'s columns spare a reading of them.
     """
     expressions = list(
         dict.fromkeys(f for terms in formulas.values() for term in terms for f in term)
     )
     shift = [] if offset is None else [Expression.column(offset)]
     expressions += [expression for expression in shift if expression not in expressions]
-    factors, values = [], []
+    factors, values, ranges = [], [], ranges or {}
+    available = frame.columns.tolist()
     for expression in expressions:
-        names, state = outside_names(expression, context or {}, list(frame)), {}  # type: ignore[var-annotated]
+        names, state = outside_names(expression, context or {}, available), {}  # type: ignore[var-annotated]
         if whole is not None and set(expression.variables) <= set(whole):
             evaluate(expression, whole, state, names)
         codebook = (
             _codebook(source, expression.variables[0]) if expression.is_groups else NO_CODEBOOK
         )
+        extremes = ranges.get(expression.variables[0]) if expression.is_column else None
+        is_finite = extremes is not None and all(map(isfinite, extremes))
         factor, own_values = learn_factor(
-            expression, frame, state, names, base or {}, observations or len(frame), codebook
+            expression,
+            frame,
+            state,
+            names,
+            base or {},
+            observations or len(frame),
+            codebook,
+            is_finite,
         )
         factors.append(factor)
         values.append(own_values)
@@ -199,7 +212,7 @@ def learn_coding(
     for name, terms in formulas.items():
         made = _columns(terms, factors, expressions)
         members[name] = tuple(columns.setdefault(column, len(columns)) for column in made)
-    variables = _variables(factors, frame, source)
+    variables = _variables(factors, frame, source, ranges)
     coding = _centred(
         Coding(tuple(factors), tuple(columns), members, variables),
         values,
@@ -288,7 +301,7 @@ def _codebook(source: Source | None, name: str) -> Codebook:
 
 
 def _variables(
-    factors: Sequence[Factor], frame: pd.DataFrame, source: Source | None
+    factors: Sequence[Factor], frame: pd.DataFrame, source: Source | None, ranges: Ranges
 ) -> dict[str, Variable]:
     levels = {
         factor.expression.variables[0]: factor.levels
@@ -299,7 +312,11 @@ def _variables(
     labels = source.labels if source else {}
     return {
         name: describe_variable(
-            frame[name], labels.get(name, ""), _codebook(source, name), levels.get(name)
+            frame[name],
+            labels.get(name, ""),
+            _codebook(source, name),
+            levels.get(name),
+            ranges.get(name),
         )
         for name in names
     }

@@ -23,6 +23,8 @@ from jaxord.errors import DataError
 from jaxord.messages import listed, nearest
 
 MOST_FACTOR_LEVELS = 2000
+_KEPT_TYPES = set(map(np.dtype, ["i1", "i2", "i4", "u1", "u2", "f4", "f8"]))
+"""Numbers that a float holds exactly stay in their own type, which is all that a card is sent."""
 
 Values = list[np.ndarray]
 """A numeric factor's columns, or a categorical one's level positions as its only item."""
@@ -60,11 +62,15 @@ class Factor:
     def column(self, values: Values, index: int, full: bool, rows: Any) -> np.ndarray:
         """Column `index` on `rows`. If `full`, every level has an indicator, the base too."""
         if self.levels is None:
-            return values[index][rows]
+            return np.asarray(values[index][rows], float)
         codes = values[0][rows]
         if self.contrasts is not None and not full:
             return np.asarray(np.array(self.contrasts[index])[codes])
-        return np.asarray(codes == index + (not full and index >= self.base))
+        return np.asarray(codes == self.indicated(index, full))
+
+    def indicated(self, index: int, full: bool) -> int:
+        """The level whose indicator is column `index`."""
+        return index + (not full and index >= self.base)
 
 
 def learn_factor(
@@ -75,6 +81,7 @@ def learn_factor(
     base: Mapping[str, Any],
     observations: float,
     codebook: Codebook,
+    is_finite: bool = False,
 ) -> tuple[Factor, Values]:
     """The factor that `expression` makes of `frame`, and its values there."""
     label = expression.label
@@ -91,7 +98,7 @@ def learn_factor(
             else codes
         ]
     else:
-        names, values = _numeric_columns(label, evaluated, len(frame))
+        names, values = _numeric_columns(label, evaluated, len(frame), is_finite)
         factor = Factor(expression, names)
     factor = replace(factor, state=state, context=context)
     if not expression.is_column:
@@ -117,7 +124,9 @@ def _level_positions(label: str, evaluated: Any) -> tuple[np.ndarray, list[Any]]
     return codes, present
 
 
-def _numeric_columns(label: str, evaluated: Any, rows: int) -> tuple[tuple[str, ...], Values]:
+def _numeric_columns(
+    label: str, evaluated: Any, rows: int, is_finite: bool = False
+) -> tuple[tuple[str, ...], Values]:
     fields = getattr(getattr(evaluated, "__formulaic_metadata__", None), "column_names", None)
     evaluated = getattr(evaluated, "__wrapped__", evaluated)
     if isinstance(evaluated, dict | pd.DataFrame):
@@ -133,11 +142,17 @@ def _numeric_columns(label: str, evaluated: Any, rows: int) -> tuple[tuple[str, 
         if kind not in "biuf":
             held = "dates or times; use the days since some date" if kind in "Mm" else "text"
             raise DataError(f"{label} must hold numbers, but it holds {held}.")
-        column = np.asarray(part, float)
+        column = np.asarray(part)
+        if column.dtype not in _KEPT_TYPES:
+            column = np.asarray(part, float)
         if column.shape != (rows,):
             raise DataError(f"{label} must give one value for each row. For a mean, use center().")
         with np.errstate(all="ignore"):
-            if not np.isfinite(column.sum()):
+            if (
+                not is_finite
+                and column.dtype.kind == "f"
+                and not np.isfinite(column.sum(dtype=float))
+            ):
                 bad = int((~np.isfinite(column)).sum())
                 raise DataError(
                     f"{label} is infinite or undefined in {bad:,} rows. Change the formula, or "

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook
-from jaxord.data.values import FEW_CODES, distinct, native
+from jaxord.data.values import FEW_CODES, distinct, in_stretches, native
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,11 @@ class Variable:
 
 
 def describe_variable(
-    column: pd.Series, label: str, codebook: Codebook, levels: tuple[Any, ...] | None
+    column: pd.Series,
+    label: str,
+    codebook: Codebook,
+    levels: tuple[Any, ...] | None,
+    extremes: tuple[float, float] | None = None,
 ) -> Variable:
     """`levels` are given if the formula treats the column itself as a factor."""
     name = str(column.name)
@@ -58,11 +63,19 @@ def describe_variable(
         return Variable(name, label, levels, codebook=codebook)
     values = column.to_numpy()
     head, codes = values[:200], ()
-    if (head == np.round(head)).all() and len(set(head.tolist())) <= FEW_CODES:
-        seen, other = np.unique(head), np.ones(len(values), bool)
-        for value in seen:  # far quicker than hashing every row
-            other &= values != value
-        seen_values = [native(value) for value in np.union1d(seen, values[other])[: FEW_CODES + 1]]
+    if (head == np.round(head)).all() and len(seen := np.unique(head)) <= FEW_CODES:
+        others = in_stretches(partial(_other_than, seen), values)
+        seen_values = [
+            native(v) for v in np.unique(np.concatenate([seen, *others]))[: FEW_CODES + 1]
+        ]
         if len(seen_values) <= FEW_CODES and all(isinstance(value, int) for value in seen_values):
             codes = tuple(seen_values)
-    return Variable(name, label, None, float(values.min()), float(values.max()), codes, codebook)
+    low, high = extremes or (float(values.min()), float(values.max()))
+    return Variable(name, label, None, low, high, codes, codebook)
+
+
+def _other_than(seen: np.ndarray, values: np.ndarray) -> np.ndarray:
+    other = values != seen[0]
+    for value in seen[1:]:  # far quicker than hashing every row
+        other &= values != value
+    return np.asarray(values[other] if other.any() else values[:0])

@@ -84,6 +84,8 @@ def refuse_suspect_predictors(source: Source, coding: Coding, counts: str | None
 
 def vouched_for(expression: Expression, own_function: bool) -> list[str]:
     """The columns whose codes it has seen to: by `I(x)`, by a choice, or in the user's code."""
+    if expression.is_column:
+        return []
     calls = [node for node in ast.walk(ast.parse(expression.code)) if isinstance(node, ast.Call)]
     called = {ast.unparse(call.func).rpartition(".")[2] for call in calls}
     chooses, whole = own_function or called & _CHOOSING, set(map(ast.unparse, calls))

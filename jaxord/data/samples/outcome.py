@@ -13,6 +13,7 @@ from jaxord.data.values import (
     locate,
     native,
     refuse_twin_spellings,
+    renumbered,
 )
 from jaxord.errors import DataError
 from jaxord.messages import listed, nearest
@@ -77,9 +78,9 @@ def code_outcome(
         )
     if keeps_empty:
         filled, position = np.arange(len(labels)), place
-    empty = tuple(labels[k] for k in np.setdiff1d(np.arange(len(labels)), filled))
+    empty = tuple(labels[k] for k in sorted({*range(len(labels))} - {*filled.tolist()}))
     has_order = levels is not None or (bool(values.dtype.ordered) if categorical else numeric)
-    y = position.astype(np.int32)[positions][rows]
+    y = renumbered(rows, position[positions])
     return Outcome(y, tuple(labels[k] for k in filled.tolist()), empty, has_order)
 
 

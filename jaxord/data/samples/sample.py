@@ -15,16 +15,13 @@ from jaxord.data.labels.doubts import refuse_suspect_codes, refuse_suspect_predi
 from jaxord.data.samples.outcome import Outcome, code_outcome
 from jaxord.data.samples.request import Request
 from jaxord.data.samples.scan import (
-    CODE,
     POSITION,
-    USED,
     Scan,
     exchange,
     join,
     rows_to_learn_from,
     scan_source,
 )
-from jaxord.data.samples.screening import Loss
 from jaxord.data.samples.subset import Subset
 from jaxord.data.samples.summary import SampleSummary, count_losses, refuse_empty, tally
 from jaxord.data.source import Source
@@ -126,8 +123,8 @@ def draw_sample(
         scans = exchange(own, peers[1])
         scan = join(scans)
         first = sum(len(other.auxiliary) for other in scans[: peers[0]])
-    lost = count_losses(map(Loss._make, scan.lost.to_numpy()), request.needed)
-    refuse_empty(len(scan.auxiliary), len(scan.everyone), lost)
+    lost = count_losses(scan.lost, request.needed)
+    refuse_empty(len(scan.codes), len(scan.used), lost)
     name, outcome = request.outcome.label, _outcome(source, request, scan)
     weights, total = unit_weights(request, scan.auxiliary)
     counts = tally(outcome.y, len(outcome.levels), weights, total is not None)
@@ -135,7 +132,7 @@ def draw_sample(
         name,
         source.labels.get(name, ""),
         outcome.ordered,
-        len(scan.everyone),
+        len(scan.used),
         len(weights),
         **lost,
         **counts,
@@ -155,6 +152,7 @@ def draw_sample(
         source=source,
         observations=summary.nobs,
         whole=rows_to_learn_from(rows, request, repeats) if streamed or counted else None,
+        ranges=scan.ranges,
     )
     refuse_suspect_predictors(source, coding, request.freq_weights)
     sample = Sample(
@@ -162,26 +160,24 @@ def draw_sample(
         request,
         scan.examples,
         scan.examples[POSITION].to_numpy() if streamed else None,
-        own.everyone[USED].to_numpy(),
+        own.used,
         first,
         outcome.y,
         outcome.levels,
         weights,
-        describe_sampling(
-            request, scan.auxiliary, scan.everyone, scan.everyone[USED].to_numpy(), summary.nobs
-        ),
+        describe_sampling(request, scan.auxiliary, scan.design, scan.used, summary.nobs),
         summary,
-        scan.auxiliary[request.auxiliary],
+        scan.auxiliary[request.auxiliary] if streamed else scan.auxiliary,
     )
     return sample, coding, values
 
 
 def _outcome(source: Source, request: Request, scan: Scan) -> Outcome:
-    column, rows = request.leveled, scan.auxiliary[CODE].to_numpy()
+    column, rows = request.leveled, scan.codes
     non_answers = source.codebook(column).non_answers if column else ()
     outcome = code_outcome(
         request.outcome.label,
-        scan.outcomes[CODE],
+        scan.outcomes,
         rows,
         request.levels,
         request.ordered,

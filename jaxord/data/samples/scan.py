@@ -20,7 +20,7 @@ from jaxord.data.samples.request import Request
 from jaxord.data.samples.screening import UNKNOWN, Loss, keeping, screen
 from jaxord.data.samples.subset import Subset
 from jaxord.data.source import Source
-from jaxord.data.values import FEW_CODES
+from jaxord.data.values import FEW_CODES, Ranges, factorized
 from jaxord.errors import DataError
 
 EXAMPLE_ROWS = 200_000
@@ -29,16 +29,35 @@ _MOST_REPEATS = 2_000_000
 
 
 class Scan(NamedTuple):
-    """Frames, so that pieces and processes are joined in one way."""
-
-    everyone: pd.DataFrame
-    """For each row of the input: whether it is used, and the design's columns."""
+    used: np.ndarray
+    """For each row of the input."""
+    design: pd.DataFrame
+    """The design's columns, for each row of the input."""
+    codes: np.ndarray
+    """For each row used, its place in `outcomes`."""
     auxiliary: pd.DataFrame
-    """For each row used: its place in `outcomes`, its weight, cluster and group."""
-    outcomes: pd.DataFrame
+    """For each row used: its weight, cluster and group."""
+    outcomes: pd.Series
     examples: pd.DataFrame
-    lost: pd.DataFrame
-    """A row for each `Loss`."""
+    lost: list[Loss]
+    ranges: Ranges
+    """Those of the numbers in `examples`, where they came at no cost."""
+
+    def as_frames(self) -> list[pd.DataFrame]:
+        """In which form pieces and processes are joined."""
+        everyone, rows = (
+            self.design.assign(**{USED: self.used}),
+            self.auxiliary.assign(**{CODE: self.codes}),
+        )
+        lost = pd.DataFrame(self.lost, dtype=object)
+        return [everyone, rows, self.outcomes.to_frame(CODE), self.examples, lost]
+
+
+def _from_frames(*frames: pd.DataFrame) -> Scan:
+    everyone, rows, outcomes, examples, lost = frames
+    used, codes = everyone.pop(USED).to_numpy(), rows.pop(CODE).to_numpy()
+    losses = list(map(Loss._make, lost.to_numpy()))
+    return Scan(used, everyone, codes, rows, outcomes[CODE], examples, losses, {})
 
 
 def scan_source(source: Source, request: Request, subset: Subset) -> Scan:
@@ -46,7 +65,7 @@ def scan_source(source: Source, request: Request, subset: Subset) -> Scan:
         pieces = []
         for piece in _scan_pieces(source, request, subset):
             pieces.append(piece)
-            advance(len(piece.everyone))
+            advance(len(piece.used))
     return join(pieces)
 
 
@@ -69,25 +88,28 @@ def _scan_pieces(source: Source, request: Request, subset: Subset) -> Iterator[S
         outcome = pd.Series(
             outcome.data if isinstance(outcome, Categorical) else outcome, copy=False
         )
-        codes, values = pd.factorize(outcome)
+        codes, values = factorized(outcome)
         if len(codes) and codes.min() < 0:
             raise DataError(
                 f"The outcome {request.outcome.label} is undefined in {(codes < 0).sum():,} rows."
             )
-        yield (
-            Scan(
-                _frame({USED: screened.keep}, frame, design),
-                _frame({CODE: codes.astype(np.int32)}, rows, auxiliary),
-                pd.DataFrame({CODE: values}),
-                rows if whole else _example_rows(rows, request, codes, stride),
-                pd.DataFrame([*screened.losses, unknown], dtype=object),
-            )
+        yield Scan(
+            screened.keep,
+            _numbered(frame, design),
+            codes,
+            _numbered(rows, auxiliary),
+            pd.Series(values, copy=False),
+            rows if whole else _example_rows(rows, request, codes, stride),
+            [*screened.losses, unknown],
+            screened.ranges if whole and rows is frame else {},
         )
         start += len(frame)
 
 
-def _frame(first: dict[str, np.ndarray], frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame({**first, **{name: frame[name].array for name in names}}, copy=False)
+def _numbered(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """These columns, on an index from 0."""
+    columns = {name: frame[name].array for name in names} or np.empty((len(frame), 0))
+    return pd.DataFrame(columns, copy=False)
 
 
 def join(scans: Sequence[Scan]) -> Scan:
@@ -96,11 +118,10 @@ def join(scans: Sequence[Scan]) -> Scan:
         return scans[0]
     shifted, outcomes, rows = [], 0, 0
     for scan in scans:
-        auxiliary = scan.auxiliary.assign(**{CODE: scan.auxiliary[CODE] + outcomes})
         examples = scan.examples.assign(**{POSITION: scan.examples[POSITION] + rows})
-        shifted.append(scan._replace(auxiliary=auxiliary, examples=examples))
-        outcomes, rows = outcomes + len(scan.outcomes), rows + len(scan.auxiliary)
-    return Scan(*(stack(frames) for frames in zip(*shifted, strict=True)))
+        shifted.append(scan._replace(codes=scan.codes + outcomes, examples=examples).as_frames())
+        outcomes, rows = outcomes + len(scan.outcomes), rows + len(scan.codes)
+    return _from_frames(*(stack(frames) for frames in zip(*shifted, strict=True)))
 
 
 def exchange(scan: Scan, gather: Callable[[bytes], list[bytes]]) -> list[Scan]:
@@ -111,7 +132,7 @@ def exchange(scan: Scan, gather: Callable[[bytes], list[bytes]]) -> list[Scan]:
         frame.reset_index(drop=True).to_feather(buffer)
         return [pd.read_feather(io.BytesIO(payload)) for payload in gather(buffer.getvalue())]
 
-    return [Scan(*frames) for frames in zip(*map(shared, scan), strict=True)]
+    return [_from_frames(*frames) for frames in zip(*map(shared, scan.as_frames()), strict=True)]
 
 
 def _learns(expression: Expression) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxord.data.dtypes import is_numeric
 from jaxord.data.labels.codebook import codebook_of, with_codebook
 from jaxord.data.labels.tags import restored, tagged_rows
+from jaxord.data.values import Ranges, ranges_of
 from jaxord.errors import DataError
 
 OUTSIDE, NON_ANSWER, MISSING, WEIGHTLESS = "outside", "non-answer", "missing", "weightless"
@@ -30,6 +31,8 @@ class Loss(NamedTuple):
 class Screened:
     keep: np.ndarray
     losses: list[Loss]
+    ranges: Ranges
+    """Over all the rows, kept or not."""
 
 
 def screen(
@@ -51,7 +54,9 @@ def screen(
             keep[rows] = False
 
     columns = {name: frame[name] for name in needed}
-    absent = {name: missing_rows(column) for name, column in columns.items()}
+    ranges = ranges_of(columns)
+    complete = {name for name, (low, _) in ranges.items() if not np.isnan(low)}
+    absent = {name: None if name in complete else missing_rows(columns[name]) for name in columns}
     for name, column in columns.items():
         if name in scored and isinstance(column.dtype, pd.CategoricalDtype):
             for label, rows in _unanswered(column):
@@ -64,7 +69,7 @@ def screen(
             drop(missing, MISSING, name)
     for name, counts in (weights or {}).items():
         drop(_checked_weights(frame[name], keep, counts) == 0, WEIGHTLESS)
-    return Screened(keep, losses)
+    return Screened(keep, losses, ranges)
 
 
 def _unanswered(column: pd.Series) -> Iterator[tuple[str, np.ndarray]]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxord.data.samples.screening import MISSING, NON_ANSWER, OUTSIDE, UNKNOWN, WEIGHTLESS, Loss
+from jaxord.data.values import in_stretches
 from jaxord.errors import DataError
 
 
@@ -91,7 +93,8 @@ def refuse_empty(kept: int, rows: int, lost: dict[str, Any]) -> None:
 def tally(y: np.ndarray, levels: int, weights: np.ndarray, sampled: bool) -> dict[str, Any]:
     """The fields of a `SampleSummary` that count the outcome's levels."""
     plain = not weights.strides[0]
-    totals = np.bincount(y, None if plain else weights, levels)
-    counts = np.bincount(y, minlength=levels) if sampled else np.round(totals).astype(int)
+    rows = sum(in_stretches(partial(np.bincount, minlength=levels), y), np.zeros(levels, int))
+    totals = rows if plain else np.bincount(y, weights, levels)
+    counts = rows if sampled else np.round(totals).astype(int)
     shares = tuple((totals / totals.sum()).tolist())
     return {"nobs": int(counts.sum()), "counts": tuple(counts.tolist()), "shares": shares}

@@ -8,7 +8,7 @@ See Wolter (2007), Introduction to Variance Estimation, chapters 3, 4 and 6.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,14 @@ from jaxord.errors import DataError
 
 Pieces = Iterable[tuple[slice, np.ndarray]]
 """Values for each unit, as units × k, a stretch of units at a time."""
+
+
+class Summable(Protocol):
+    """Values for each unit, of which only sums can be had."""
+
+    def totals(self, weights: np.ndarray, group: np.ndarray, count: int) -> np.ndarray: ...
+
+    def squares(self, weights: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,13 @@ class Stage:
     size: np.ndarray
     factor: np.ndarray
     centred: np.ndarray
+
+    @property
+    def groups(self) -> tuple[np.ndarray, int]:
+        """Each unit's cluster, or else its stratum, and how many there are."""
+        if self.cluster is None:
+            return self.stratum, len(self.size)
+        return self.cluster, len(self.stratum)
 
     @property
     def finite(self) -> np.ndarray:
@@ -86,18 +101,36 @@ class Sampling:
                 if stage.cluster is None:
                     scaled = weighted * stage.factor[stage.stratum[units], None]
                     squares += scaled.T @ (values if self.counts else weighted)
-                group = stage.stratum if stage.cluster is None else stage.cluster
-                add_by_group(totals, group[units], weighted)
+                add_by_group(totals, stage.groups[0][units], weighted)
         sums = total(sums)
         if self.replicate_factors is not None:
             return np.asarray((sums[0].T * self.replicate_factors) @ sums[0])
         parts = zip(self.stages, sums, strict=True)
         return np.sum([_stage_variance(stage, *part) for stage, part in parts], axis=0)
 
+    @property
+    def most_groups(self) -> int:
+        """The most clusters, or else strata, that any stage sums over."""
+        return max(stage.groups[1] for stage in self.stages)
+
+    def variance_of_sums(
+        self, values: Summable, weights: np.ndarray, linear: np.ndarray
+    ) -> np.ndarray:
+        """As `variance` by linearisation, of `values @ linear`, from only their sums."""
+        parts = []
+        for stage in self.stages:
+            totals, squares = values.totals(weights, *stage.groups) @ linear, np.zeros(())
+            if stage.cluster is None:
+                factor = stage.factor[stage.stratum if len(stage.factor) > 1 else 0]
+                own = values.squares(factor * (weights if self.counts else weights**2))
+                squares = linear.T @ own @ linear
+            parts.append(_stage_variance(stage, totals, squares))
+        return np.sum(parts, axis=0)
+
     def _zeros(self, width: int) -> list[Any]:
         if self.replicates is not None:
             return [np.zeros((len(self.replicates), width))]
-        groups = [len(s.size if s.cluster is None else s.stratum) for s in self.stages]
+        groups = [stage.groups[1] for stage in self.stages]
         return [(np.zeros((count, width)), np.zeros((width, width))) for count in groups]
 
 

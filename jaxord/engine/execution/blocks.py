@@ -5,80 +5,91 @@ call loops over. Chunks run at once on the cores or devices, whether they are re
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from math import prod
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import pairwise
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jaxord.engine.arrays import take
+from jaxord.engine.columns import Columns, as_dense, expanded, times
 from jaxord.engine.execution import processes
+from jaxord.engine.execution.building import (
+    Plan,
+    Recipe,
+    aligned,
+    constant_on_card,
+    on_card,
+    on_host,
+    write_rows,
+)
 from jaxord.engine.execution.compilation import put
 from jaxord.engine.execution.devices import Placement, in_parallel
 
 Result = TypeVar("Result")
-Fill = Callable[[slice, np.ndarray], None]
-"""Writes the rows in the slice into an array of blocks × columns × rows per block."""
 
-# Copies on devices live here, not in their owners, so that a fit holds only NumPy arrays.
-_staged: WeakKeyDictionary[object, dict[Any, Array]] = WeakKeyDictionary()
+# Blocks and copies on devices live here, not in their owners, so that a fit holds only its data.
+_staged: WeakKeyDictionary[object, dict[Any, Any]] = WeakKeyDictionary()
+
+
+def kept(owner: object, key: Any, make: Callable[[], Any]) -> Any:
+    """`make()`, which stays while `owner` lives."""
+    own = _staged.setdefault(owner, {})
+    if key not in own:
+        own[key] = make()
+    return own[key]
+
+
+def staged(owner: object, key: Any, make: Callable[[], Any], device: Any) -> Any:
+    """`make()` on `device`, where it stays while `owner` lives."""
+    return kept(owner, (key, device), lambda: put(make(), device))
 
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """The rows `start` to `stop`, as `x`: blocks × columns × rows per block, padded with zeros."""
+    """The rows `start` to `stop`, which are the `recipe`'s rows from `first` on."""
 
     index: int
     start: int
     stop: int
-    x: np.ndarray
+    plan: Plan
+    recipe: Recipe
+    first: int
 
     @property
     def rows(self) -> slice:
         return slice(self.start, self.stop)
 
     @property
+    def own_rows(self) -> slice:
+        return slice(self.first, self.first + self.stop - self.start)
+
+    @property
     def blocks(self) -> np.int32:
         """How many blocks hold rows."""
-        return np.int32(-(-(self.stop - self.start) // self.x.shape[2]))
+        return np.int32(-(-(self.stop - self.start) // self.plan.block_rows))
+
+    @property
+    def x(self) -> Columns:
+        """Its blocks on the host, which are built when they are first needed."""
+        return kept(self, "host", lambda: on_host(self.plan, self.recipe, self.own_rows))
 
     def blocked(self, values: np.ndarray, members: int) -> np.ndarray:
         """This chunk's part of `values` (members × all rows), laid out as `x` is."""
-        capacity, _, block_rows = self.x.shape
-        out = aligned((capacity, members, block_rows), values.dtype, np.empty)
+        out = aligned((self.plan.capacity, members, self.plan.block_rows), values.dtype, np.empty)
         out[: self.blocks, len(values) :] = 0
         write_rows(values[:, self.rows], out[:, : len(values)])
         return out
 
-
-def staged(owner: object, key: Any, make: Callable[[], Any], device: Any) -> Any:
-    """`make()` on `device`, where it stays while `owner` lives."""
-    kept = _staged.setdefault(owner, {})
-    if key not in kept:
-        kept[key] = put(make(), device)
-    return kept[key]
-
-
-def aligned(shape: tuple[int, ...], dtype: Any, allocate: Callable[..., Any]) -> np.ndarray:
-    """A new array on a 64-byte boundary, which XLA's CPU client can use without a copy."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    raw = allocate(size + 64, np.uint8)
-    skip = -raw.ctypes.data % 64
-    return raw[skip : skip + size].view(dtype).reshape(shape)
-
-
-def write_rows(values: np.ndarray, out: np.ndarray) -> None:
-    """Copy `values` (k × rows) into `out` (blocks × k × rows per block), ending with zeros."""
-    block_rows = out.shape[2]
-    whole, rest = divmod(values.shape[1], block_rows)
-    body = values[:, : whole * block_rows].reshape(len(values), whole, block_rows)
-    out[:whole] = body.swapaxes(0, 1)
-    if rest:
-        out[whole, :, :rest], out[whole, :, rest:] = values[:, whole * block_rows :], 0
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Some of its rows, counted from its own first, as rows × all columns."""
+        plan = replace(self.plan, capacity=1, block_rows=max(len(rows), 1))
+        x = on_host(plan, lambda _: self.recipe(self.first + rows), slice(0, len(rows)))
+        return np.asarray(as_dense(take(x, 0))[:, : len(rows)].T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,56 +101,82 @@ class Matrix:
 
     chunks: Iterable[Chunk]
     rows: int
-    shape: tuple[int, int, int]
+    plan: Plan
     placement: Placement
     sharded: bool = False
 
     @property
     def width(self) -> int:
-        return self.shape[1]
+        return self.plan.width
 
     @property
     def is_empty(self) -> bool:
         """Whether this process has none of the rows."""
         return isinstance(self.chunks, tuple) and all(c.start == c.stop for c in self.chunks)
 
+    @cached_property
+    def stays(self) -> bool:
+        """Whether its blocks are kept on the devices between passes."""
+        is_resident = isinstance(self.chunks, tuple)
+        return is_resident and self.placement.holds(self.rows * (self.plan.row_bytes + 12))
+
+    @property
+    def only_chunk(self) -> Chunk | None:
+        """The chunk that holds all the rows and stays, if there is such."""
+        is_whole = self.stays and not self.sharded and len(tuple(self.chunks)) == 1
+        return next(iter(self.chunks)) if is_whole else None
+
     def times(self, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """By stretches of this process's rows: the matrix times `weights`, which is width × k."""
         for chunk in self.chunks:
-            product = chunk.x[: chunk.blocks].swapaxes(1, 2) @ weights
-            yield chunk.rows, product.reshape(-1, weights.shape[1])[: chunk.stop - chunk.start]
+            if chunk.blocks:
+                blocks = [times(weights.T, take(chunk.x, k)).T for k in range(chunk.blocks)]
+                yield chunk.rows, np.concatenate(blocks)[: chunk.stop - chunk.start]
 
     def take(self, positions: np.ndarray) -> np.ndarray:
         """The rows at these rising positions. Those that other processes hold are zero."""
         x = np.zeros((len(positions), self.width))
         for chunk in self.chunks:
             here = slice(*np.searchsorted(positions, [chunk.start, chunk.stop]))
-            block, within = np.divmod(positions[here] - chunk.start, self.shape[2])
-            x[here] = chunk.x[block, :, within]
+            x[here] = chunk.take(positions[here] - chunk.start)
         return x
 
-    def stage(self, owner: object, key: Any, chunk: Chunk, make: Callable[[], np.ndarray]) -> Any:
-        """`make()` on the chunk's device, kept there while `owner` lives if there is room."""
-        device = self.placement.device(chunk.index)
-        if isinstance(self.chunks, tuple) and self.placement.holds(8 * self.rows * self.width):
-            return staged(owner, (key, chunk.index), make, device)
-        return put(make(), device)
+    def blocks_on(self, device: Any, chunk: Chunk) -> Columns:
+        if self.placement.on_cpu:
+            return chunk.x
+        build = partial(on_card, self.plan, chunk.recipe, chunk.own_rows, device)
+        return kept(chunk, device, build) if self.stays else build()
+
+    def vectors_on(
+        self, device: Any, chunk: Chunk, values: np.ndarray, members: int, owner: object, key: Any
+    ) -> Any:
+        """The chunk's part of `values`, kept while `owner` lives if there is room."""
+
+        def make() -> Any:
+            if self.placement.on_cpu:
+                return chunk.blocked(values, members)
+            if members == 1 and not values.strides[1]:
+                return constant_on_card(self.plan, values[0, 0], chunk.stop - chunk.start, device)
+            return put(chunk.blocked(values, members), device)
+
+        return kept(owner, (key, chunk.index, device), make) if self.stays else make()
 
     def map(
-        self, task: Callable[[Chunk, Array, Any], Result], jobs: Sequence[Any] = (None,)
+        self, task: Callable[[Chunk, Columns, Any], Result], jobs: Sequence[Any] = (None,)
     ) -> Iterator[Result]:
         """Run `task(chunk, x, job)` for every chunk and, within it, every job."""
-        items: Iterable[tuple[Chunk, Array, Any]] = (
-            (chunk, x, job)
-            for chunk in self.chunks
-            for x in [self.stage(self, "x", chunk, lambda chunk=chunk: chunk.x)]  # type: ignore[misc]
-            for job in jobs
-        )
-        if isinstance(self.chunks, tuple) and len(self.chunks) * len(jobs) == 1:
-            items = list(items)
-        return in_parallel(lambda item: task(*item), items, self.placement.workers)
 
-    def sum(self, task: Callable[[Chunk, Array, Any], Any], jobs: Sequence[Any] = (None,)) -> Any:
+        def blocks(chunk: Chunk) -> Columns:
+            return self.blocks_on(self.placement.device(chunk.index), chunk)
+
+        workers = self.placement.workers
+        if len(jobs) == 1:
+            return in_parallel(lambda one: task(one, blocks(one), jobs[0]), self.chunks, workers)
+        built = ((chunk, blocks(chunk)) for chunk in self.chunks)
+        items = ((chunk, x, job) for chunk, x in built for job in jobs)
+        return in_parallel(lambda item: task(*item), items, workers)
+
+    def sum(self, task: Callable[[Chunk, Columns, Any], Any], jobs: Sequence[Any] = (None,)) -> Any:
         """Add `task`'s arrays over chunks, and join the jobs' totals along the first axis."""
         totals: list[Any] = [None] * len(jobs)
         for position, part in enumerate(self.map(task, jobs)):
@@ -150,40 +187,50 @@ class Matrix:
             if len(jobs) == 1
             else jax.tree.map(lambda *parts: np.concatenate(parts), *totals)
         )
-        return processes.total(joined) if self.sharded else joined
+        joined = processes.total(joined) if self.sharded else joined
+        return joined if self.plan.arrangement is None else expanded(joined)
 
 
 def cut_into_chunks(
-    fill: Fill,
-    rows: int,
-    shape: tuple[int, int, int],
-    workers: int,
-    first: tuple[int, int] = (0, 0),
+    recipe: Recipe, rows: int, plan: Plan, placement: Placement, first: tuple[int, int] = (0, 0)
 ) -> tuple[Chunk, ...]:
     """Chunks of about equal size for `rows` rows. `first` is the first one's index and start."""
-    capacity, _, block_rows = shape
-    blocks = max(1, -(-rows // block_rows))
-    count = -(-blocks // capacity)
-    if rows >= 8192 * workers and blocks >= workers:  # as many for each worker, so that none waits
+    blocks, workers = max(1, -(-rows // plan.block_rows)), placement.sharing(rows)
+    count = -(-blocks // plan.capacity)
+    if blocks >= workers:  # as many for each worker, so that none waits
         count = -(-count // workers) * workers
-    edges = np.minimum(np.arange(count + 1) * blocks // count * block_rows, rows).tolist()
-
-    def make(k: int) -> Chunk:
-        x = aligned(shape, np.float64, np.zeros)
-        fill(slice(edges[k], edges[k + 1]), x)
-        return Chunk(first[0] + k, first[1] + edges[k], first[1] + edges[k + 1], x)
-
-    return tuple(in_parallel(make, list(range(count)), workers))
-
-
-def sum_blocks(function: Callable[[Array], Any], blocks: Array) -> Any:
-    """Inside a kernel: Σ `function(i)` for i below `blocks`, which may vary without recompiling."""
-    function = jax.jit(function)  # traced once, for its shapes and for the loop
-    shapes = function.eval_shape(blocks)
-    zeros = jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), shapes)
-    return jax.lax.fori_loop(
-        np.int32(0), blocks, lambda i, total: jax.tree.map(jnp.add, total, function(i)), zeros
+    edges = np.minimum(np.arange(count + 1) * blocks // count * plan.block_rows, rows).tolist()
+    return tuple(
+        Chunk(first[0] + k, first[1] + start, first[1] + stop, plan, recipe, start)
+        for k, (start, stop) in enumerate(pairwise(edges))
     )
+
+
+def block_of(data: Any, index: Any, parts: int = 1) -> Any:
+    """Inside a kernel: one block of each array, where every stored one is cut into `parts`."""
+
+    def one(array: Any) -> Any:
+        block = jax.lax.dynamic_index_in_dim(array, jax.lax.div(index, np.int32(parts)), 0, False)
+        rows = array.shape[-1] // parts
+        within = jax.lax.rem(index, np.int32(parts)) * rows
+        return block if parts == 1 else jax.lax.dynamic_slice_in_dim(block, within, rows, -1)
+
+    return jax.tree.map(one, data)
+
+
+def sum_blocks(function: Callable[..., Any], blocks: Any, vectors: Any = (), parts: int = 1) -> Any:
+    """Inside a kernel: Σ `function(i, *vectors[i])` over so many `blocks`, whose count is data."""
+
+    # Vectors are fetched a turn ahead. Fused with their slicing, loops would not vectorise.
+    def add(index: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        total = jax.tree.map(jnp.add, state[0], function(index, *state[1]))
+        return total, block_of(vectors, index + 1, parts)
+
+    function = jax.jit(function)  # traced once, for its shapes and for the loop
+    first = block_of(vectors, np.int32(0), parts)
+    shapes = function.eval_shape(blocks, *first)
+    zeros = jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), shapes)
+    return jax.lax.fori_loop(np.int32(0), blocks * parts, add, (zeros, first))[0]
 
 
 def add_up(parts: Iterable[Any]) -> Any:

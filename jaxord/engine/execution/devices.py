@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import jax
 
-from jaxord.engine.arrays import power_of_two_above, power_of_two_below
+from jaxord.engine.arrays import bucket, power_of_two_above, power_of_two_below
+from jaxord.engine.execution.compilation import Kernel
 from jaxord.engine.execution.memory import host_memory
 from jaxord.errors import DataError
 
@@ -22,8 +23,13 @@ CPU_BLOCK_ROWS = 512
 CPU_CHUNK_BLOCKS = (16, 64)
 """The sizes that a chunk is padded to. Padding is never touched, so it costs nothing."""
 GPU_SHARE = 0.4
-"""The part of a card's memory that resident data may take; the rest is for temporaries."""
-_FLOAT_BYTES, _TEMPORARIES_PER_VALUE, _FEWEST_GPU_ROWS = 8, 512, 8192
+"""The part of a card's memory that resident data may take, and that temporaries may."""
+_FLOAT_BYTES, _BLOCKS_IN_A_CARD = 8, 128
+_FEWEST_GPU_ROWS, _MOST_GPU_ROWS = 8192, 1 << 19
+_ROWS_FOR_A_CORE, _ROWS_FOR_A_CARD = 8192, 1 << 20
+_LEAST_ROOM = 1 << 20
+_SMALL_CARD = 8 << 30
+"""The bytes of a card whose allocator does not say."""
 _started_in: dict[str, int] = {}
 
 
@@ -48,26 +54,42 @@ class Placement:
         """How many chunks are computed at once."""
         return max(cores(), len(self.numbers)) if self.on_cpu else len(self.numbers)
 
+    def sharing(self, rows: int) -> int:
+        """Among how many workers so many rows are worth dividing."""
+        fewest = _ROWS_FOR_A_CORE if self.on_cpu else _ROWS_FOR_A_CARD
+        return self.workers if rows >= fewest * self.workers else 1
+
     def memory(self) -> int:
         """Bytes on one device."""
-        stats = None if self.on_cpu else self.device(0).memory_stats()
-        return int(stats["bytes_limit"]) if stats else host_memory()
+        if self.on_cpu:
+            return host_memory()
+        return int((self.device(0).memory_stats() or {}).get("bytes_limit", _SMALL_CARD))
 
     def holds(self, size: int) -> bool:
         """Whether `size` bytes can stay on the devices between passes."""
         return self.on_cpu or size <= GPU_SHARE * self.memory() * len(self.numbers)
 
-    def chunk_shape(self, rows: int, width: int) -> tuple[int, int]:
+    def excess(self, kernel: Kernel, static: Any, *arrays: Any) -> int:
+        """A power of two by which a kernel's real temporaries overfill a card, or 1 if they fit."""
+        if self.on_cpu:
+            return 1
+        used = kernel.compiled(self.device(0), static, *arrays).memory_analysis()
+        needed = used.temp_size_in_bytes + used.output_size_in_bytes
+        return power_of_two_above(-(-needed // max(GPU_SHARE * self.memory(), _LEAST_ROOM)))
+
+    def chunk_shape(self, rows: int, row_bytes: int, levels: int) -> tuple[int, int]:
         """Blocks per chunk and rows per block, for a matrix of this size."""
         if self.on_cpu:
             small, large = CPU_CHUNK_BLOCKS
+            # Where rows are quick to pass over, the calls themselves would count.
+            large *= 4 if row_bytes <= 256 and levels <= 10 else 1
             return (small if rows <= small * CPU_BLOCK_ROWS else large), CPU_BLOCK_ROWS
-        rows_per_device = -(-rows // len(self.numbers))
-        chunk_rows = max(_FEWEST_GPU_ROWS, power_of_two_above(rows_per_device))
-        bytes_per_row = _FLOAT_BYTES * width * _TEMPORARIES_PER_VALUE
-        rows_that_fit = max(_FEWEST_GPU_ROWS, power_of_two_below(self.memory() // bytes_per_row))
-        block_rows = min(chunk_rows, rows_that_fit)
-        return min(chunk_rows // block_rows, 64), block_rows
+        own_rows = -(-rows // self.sharing(rows))
+        rows_that_fit = power_of_two_below(self.memory() // (_BLOCKS_IN_A_CARD * row_bytes))
+        block_rows = min(power_of_two_above(own_rows) // 8, rows_that_fit, _MOST_GPU_ROWS)
+        block_rows = max(block_rows, _FEWEST_GPU_ROWS)
+        blocks = bucket(-(-own_rows // block_rows), smallest=1)
+        return (blocks if self.holds(rows * row_bytes) else min(blocks, 8)), block_rows
 
     def batch_size(self, members: int, values: int, integrated: bool = False) -> int:
         """How many of `members` fits one kernel call serves, if each needs so many `values`.
@@ -98,7 +120,13 @@ def choose(device: Any = None) -> Placement:
     platform, _, number = device.lower().replace("cuda", "gpu").partition(":")
     try:
         count = len(_local_devices(platform))
-    except RuntimeError:
+    except RuntimeError as error:
+        if platform == "gpu" and (plugins := _cuda_plugins()):
+            raise DataError(
+                f"JAX's CUDA plugin ({plugins}) is installed, but it failed to load or found no "
+                "card. See that nvidia-smi shows one, with driver 580 or later for cuda13, and "
+                f"that the plugin's version is JAX's own ({jax.__version__}). JAX said: {error}"
+            ) from None
         raise DataError(
             f"device={device!r} was asked for, but JAX sees no such device. For an NVIDIA GPU, "
             'install jaxord with its "cuda" extra; otherwise use device="cpu".'
@@ -106,6 +134,13 @@ def choose(device: Any = None) -> Placement:
     if number and not (number.isdigit() and int(number) < count):
         raise DataError(f"There is no device {device!r}: they are numbered 0 to {count - 1}.")
     return Placement(platform, (int(number),) if number else tuple(range(count)))
+
+
+def _cuda_plugins() -> str:
+    from importlib.metadata import entry_points
+
+    plugins = [one.dist for one in entry_points(group="jax_plugins") if "cuda" in one.name]
+    return ", ".join(f"{one.name} {one.version}" for one in plugins if one)
 
 
 @cache
@@ -137,7 +172,7 @@ def in_parallel(
 ) -> Iterator[Result]:
     """Map on threads, in order. Few items are in flight, so memory is bounded and Ctrl-C prompt."""
     _refuse_forked()
-    if isinstance(items, list | tuple) and len(items) == 1:
+    if isinstance(items, list | tuple | range) and len(items) == 1:
         yield function(items[0])
         return
     pending: deque[Future[Result]] = deque()

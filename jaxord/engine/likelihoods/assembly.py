@@ -34,13 +34,19 @@ def _information(model: RowModel, sums: Sums) -> Information:
     matrix = xp.zeros((len(sums.value), size, size))
     for (a, b), piece in pieces.items():
         rows, columns = _places(model, a, b)
+        if len(rows) == 1:  # slices are far quicker for a wide slot
+            rows, columns = (slice(*model.bounds[k : k + 2]) for k in (a, b))
+            matrix = assigned(matrix, np.s_[:, rows, columns], piece[:, 0])
+            if a != b:
+                matrix = assigned(matrix, np.s_[:, columns, rows], piece[:, 0].mT)
+            continue
         matrix = assigned(matrix, np.s_[:, rows, columns], piece)
         matrix = assigned(matrix, np.s_[:, columns, rows], piece)
     return Dense(matrix)
 
 
 @lru_cache(maxsize=256)
-def _places(model: RowModel, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+def _places(model: RowModel, a: int, b: int) -> tuple[Any, Any]:
     """Where the piece for slots a and b goes in the whole matrix."""
     one, other, bounds = model.slots[a], model.slots[b], model.bounds
     first, second = equation_pairs(one, other)

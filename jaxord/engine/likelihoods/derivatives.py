@@ -5,6 +5,7 @@ is then a weighted cross-product of the block's columns.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.engine.likelihoods.slots import Inputs, RowModel, Slot, over_rows
+from jaxord.engine.columns import Arrangement, Columns, Indexed, along_rows, as_dense, cross_product
+from jaxord.engine.likelihoods.slots import (
+    Inputs,
+    RowModel,
+    Slot,
+    indicators,
+    over_rows,
+)
+from jaxord.models.elementary import materialised
 
 
 class Sums(NamedTuple):
@@ -43,14 +52,48 @@ def block_sums(
     model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array, order: int
 ) -> Sums:
     """Sum one block's weighted log-probabilities and their derivatives up to `order` (1 or 2)."""
-    value, first, second = row_derivatives(model, params, inputs, y, weights, order)
+    return _chained(model, inputs, y, *row_derivatives(model, params, inputs, y, weights, order))
+
+
+def score_products(
+    model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array
+) -> Sums:
+    """As `block_sums`, with minus the weighted outer products of the scores for the Hessian."""
+    value, first, _ = row_derivatives(model, params, inputs, y, jnp.ones(y.shape), 1)
+    first = [materialised(jnp.where(weights[0] == 0, 0, one)) for one in first]
+    outer = over_rows(partial(jnp.tensordot, axes=0))
+    second = [
+        {j: -weights[0] * outer(first[i], first[j]) for j in range(i, len(first))}
+        for i in range(len(first))
+    ]
+    return _chained(model, inputs, y, value, first, second)
+
+
+def score_totals(
+    model: RowModel,
+    params: Array,
+    inputs: Inputs,
+    y: Array,
+    weights: Array,
+    count: int,
+    group: Array,
+) -> list[Any]:
+    """For each slot, members × equations × width × groups: the weighted scores' totals."""
+    groups = Indexed(weights[:1], group, Arrangement(count, (count,), (tuple(range(count)),)))
+    first = jax.tree.map(materialised, row_derivatives(model, params, inputs, y, weights, 1)[1])
+    slots = zip(model.slots, argument_owners(model), inputs, strict=True)
+    return [_reduce(slot, [first[i] for i in own], y, x, groups) for slot, own, x in slots]
+
+
+def _chained(model: RowModel, inputs: Inputs, y: Array, *derivatives: Any) -> Sums:
+    value, first, second = jax.tree.map(materialised, derivatives)
     slots, owners = model.slots, argument_owners(model)
     gradient = [
         _reduce(slot, [first[i] for i in owners[a]], y, inputs[a], None)
         for a, slot in enumerate(slots)
     ]
     hessian = {}
-    for a in range(len(slots) if order == 2 else 0):
+    for a in range(len(slots) if second else 0):
         for b in range(a, len(slots)):
             cross = [[second[min(i, j)][max(i, j)] for j in owners[b]] for i in owners[a]]
             hessian[a, b] = _hessian_piece(slots[a], slots[b], cross, y, inputs[a], inputs[b])
@@ -107,19 +150,18 @@ def spread(slot: Slot, parts: Sequence[Array], y: Array) -> Array:
         return parts[0][:, None] if slot.form == "scalar" else parts[0]
     lower, upper = (part[:, None] for part in parts)
     inner = (1,) * (lower.ndim - 3)
-    k = np.arange(slot.size, dtype=np.int32).reshape(-1, *inner, 1)
-    level = y.reshape(y.shape[0], 1, *inner, -1)
-    return jnp.where(level == k, upper, jnp.where(level == k + 1, lower, 0))
+    at_level = indicators(y, slot.size + 1, lower.dtype).reshape(len(y), slot.size + 1, *inner, -1)
+    return at_level[:, :-1] * upper + at_level[:, 1:] * lower
 
 
 def _hessian_piece(
-    a: Slot, b: Slot, cross: list[list[Array]], y: Array, xa: Array | None, xb: Array | None
+    a: Slot, b: Slot, cross: list[list[Array]], y: Array, xa: Columns, xb: Columns
 ) -> Array:
     if a is b and a.form == "interval":
         (lower, both), (_, upper) = cross
         diagonal = _reduce(a, [lower, upper], y, xa, xb)
         beside = _reduce(a, [both, jnp.zeros_like(both)], y, xa, xb)
-        return jnp.concatenate([diagonal, beside[:, :-1]], axis=1)
+        return jax.tree.map(lambda a, b: jnp.concatenate([a, b[:, :-1]], 1), diagonal, beside)
     if a is b and a.form == "vector":
         first, second = equation_pairs(a, b)
         return cross_product(cross[0][0][:, first, second], xa, xb)
@@ -128,10 +170,14 @@ def _hessian_piece(
     return _reduce(a, parts, y, xa, xb)
 
 
-def _reduce(slot: Slot, parts: list[Array], y: Array, xa: Array | None, xb: Array | None) -> Array:
+def _reduce(slot: Slot, parts: list[Array], y: Array, xa: Columns, xb: Columns) -> Array:
     """Σ over rows of derivative × xa × xb, for each of the slot's equations."""
-    if slot.indexed:
+    if slot.indexed and not isinstance(xb, Indexed):
         return _sum_by_level(slot, parts, y, xb)
+    if slot.form == "interval" and xa is None and xb is None and parts[0].ndim == 2:
+        at_level = indicators(y, slot.size + 1, parts[0].dtype)
+        lower, upper = (along_rows(at_level, part) for part in parts)
+        return (lower[:, 1:] + upper[:, :-1])[:, :, None, None]
     weights = spread(slot, parts, y)
     return cross_product(weights.reshape(weights.shape[0], -1, weights.shape[-1]), xa, xb)
 
@@ -149,28 +195,12 @@ def _sum_by_level(slot: Slot, parts: list[Array], y: Array, x: Array | None) -> 
     return jax.vmap(one_member)(jnp.broadcast_to(y, (len(parts[0]), rows)), *parts)
 
 
-def cross_product(weights: Array, xa: Array | None, xb: Array | None) -> Array:
-    """Σ over rows of weights × xa × xb: members × sets × width × width. None is the constant."""
-    members, sets, rows = weights.shape
-    flat = weights.reshape(-1, rows)
-    p, q = (1 if x is None else x.shape[0] for x in (xa, xb))
-    if xa is None or xb is None:
-        x = xb if xa is None else xa
-        # XLA would copy x to transpose it for a single vector on the left.
-        total = flat.sum(-1) if x is None else x @ flat[0] if len(flat) == 1 else flat @ x.T
-    elif members * sets <= q:  # whichever product is smaller is formed first
-        total = (flat[:, None] * xa).reshape(-1, rows) @ xb.T
-    else:
-        total = flat @ (xa[:, None] * xb).reshape(-1, rows).T
-    return total.reshape(members, sets, p, q)
-
-
 def row_scores(model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array) -> Array:
     _, first, _ = row_derivatives(model, params, inputs, y, jnp.ones(y.shape), 1)
     parts = []
     for slot, owned, x in zip(model.slots, argument_owners(model), inputs, strict=True):
         by_equation = spread(slot, [first[i] for i in owned], y)
-        scores = by_equation if x is None else by_equation[:, :, None] * x
+        scores = by_equation if x is None else by_equation[:, :, None] * as_dense(x)
         parts.append(scores.reshape(len(params), -1, y.shape[-1]))
     return jnp.concatenate(parts, axis=1).reshape(-1, y.shape[-1])
 

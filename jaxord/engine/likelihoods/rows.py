@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Self
 
@@ -11,8 +12,10 @@ import numpy as np
 from jax import Array
 
 from jaxord.engine.arrays import power_of_two_below, take
-from jaxord.engine.execution.blocks import Chunk, Matrix, sum_blocks
+from jaxord.engine.columns import Columns, selection
+from jaxord.engine.execution.blocks import Chunk, Matrix, block_of, sum_blocks
 from jaxord.engine.execution.compilation import Kernel
+from jaxord.engine.execution.devices import CPU_BLOCK_ROWS
 from jaxord.engine.likelihoods.assembly import assemble
 from jaxord.engine.likelihoods.derivatives import (
     block_sums,
@@ -42,6 +45,8 @@ class RowLikelihood:
     y: np.ndarray
     weights: np.ndarray
     batch: int = 1
+    groups: np.ndarray | None = None
+    """If given, a block function's last argument."""
 
     def __call__(self, params: np.ndarray, members: np.ndarray, order: int) -> Evaluation:
         return assemble(self.model, self.sum_members(block_sums, params, members, order))
@@ -72,24 +77,21 @@ class RowLikelihood:
         self, function: BlockFunction, params: Any, size: int, *settings: Hashable
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """`function`'s `size` numbers for each row, as rows × size, a stretch at a time."""
-        capacity, _, block_rows = self.matrix.shape
-        span = min(capacity, power_of_two_below(PIECE_VALUES // (size * block_rows)))
-        static = (function, self.model, settings, span)
+        plan = self.matrix.plan
+        rows_at_once = power_of_two_below(PIECE_VALUES // size)
+        parts = max(1, plan.block_rows // max(rows_at_once, CPU_BLOCK_ROWS))
+        capacity, block_rows = plan.capacity * parts, plan.block_rows // parts
+        span = min(capacity, max(1, rows_at_once // block_rows))
+        static = (function, self.model, settings, parts, span)
 
-        def task(chunk: Chunk, x: Array, first: int) -> tuple[slice, np.ndarray] | None:
+        def task(chunk: Chunk, x: Columns, first: int) -> tuple[slice, np.ndarray] | None:
             start = chunk.start + first * block_rows
             stop = min(chunk.stop, start + span * block_rows)
             if start >= stop:
                 return None
-            arrays = (
-                params,
-                self.columns,
-                x,
-                *self._vectors(chunk, 0),
-                np.int32(first),
-                chunk.blocks,
-            )
-            results = _each_row(self.matrix.placement.device(chunk.index), static, *arrays)
+            device = self.matrix.placement.device(chunk.index)
+            data = x, *self.vectors(device, chunk, 0), np.int32(first), chunk.blocks
+            results = _each_row(device, static, params, self.selections, *data)
             return slice(start, stop), results.reshape(-1, size)[: stop - start]
 
         pieces = filter(None, self.matrix.map(task, range(0, capacity, span)))
@@ -113,52 +115,76 @@ class RowLikelihood:
     ) -> Self:
         weights = self.weights if weights is None else weights
         y = self.y if y is None else y
-        _, width, block_rows = self.matrix.shape
-        members, values = max(len(weights), len(y)), block_rows * max(width, 64)
+        members, values = max(len(weights), len(y)), 64 * self.matrix.plan.block_rows
         batch = batch or self.matrix.placement.batch_size(members, values)
         return replace(self, weights=weights, y=y, batch=batch)
 
+    @cached_property
+    def selections(self) -> tuple[Any, ...]:
+        """`columns`, as the matrix's blocks take them."""
+        arrangement = self.matrix.plan.arrangement
+        if arrangement is None:
+            return self.columns
+        return tuple(
+            None if own is None else selection(arrangement, tuple(own.tolist()))
+            for own in self.columns
+        )
+
+    def vectors(self, device: Any, chunk: Chunk, group: int) -> list[Any]:
+        """The chunk's outcomes, weights and any groups, for that group of members."""
+        vectors = []
+        for k, values in enumerate((self.y, self.weights, self.groups)):
+            if values is not None:
+                first, members = (0, 1) if len(values) == 1 else (group * self.batch, self.batch)
+                part = values[first : first + members]
+                vectors.append(
+                    self.matrix.vectors_on(device, chunk, part, members, self, (k, first))
+                )
+        return vectors
+
     def _sum(self, function: BlockFunction, settings: Hashable, jobs: list[tuple[int, Any]]) -> Any:
-        def task(chunk: Chunk, x: Array, job: tuple[int, Any]) -> Any:
-            group, params = job
-            arrays = (params, self.columns, x, *self._vectors(chunk, group), chunk.blocks)
-            device = self.matrix.placement.device(chunk.index)
-            return _sum_rows(device, (function, self.model, settings), *arrays)
+        placement = self.matrix.placement
+
+        def task(chunk: Chunk, x: Columns, job: tuple[int, Any]) -> Any:
+            (group, params), device = job, placement.device(chunk.index)
+            arrays = params, self.selections, x, *self.vectors(device, chunk, group), chunk.blocks
+            static, parts = (function, self.model, settings), 1
+            while (excess := placement.excess(_sum_rows, (*static, parts), *arrays)) > 1:
+                parts = chunk.plan.more_parts(parts, excess)
+            return _sum_rows(device, (*static, parts), *arrays)
 
         return self.matrix.sum(task, jobs)
 
-    def _vectors(self, chunk: Chunk, group: int) -> tuple[Array, Array]:
-        def staged(name: str, values: np.ndarray) -> Array:
-            first, members = (0, 1) if len(values) == 1 else (group * self.batch, self.batch)
-            part = values[first : first + members]
-            return self.matrix.stage(
-                self, (name, first), chunk, lambda: chunk.blocked(part, members)
-            )
 
-        return staged("y", self.y), staged("weights", self.weights)
+def _on_block(
+    static: Any, params: Any, columns: Any, x: Columns, index: Array, *vectors: Any
+) -> Any:
+    (function, model, settings, parts, *_), (y, weights, *groups) = static, vectors
+    inputs = model.inputs(block_of(x, index, parts), columns)
+    return function(model, params, inputs, y, weights, *settings, *groups)
 
 
-def _on_block(static: Any, params: Any, columns: Any, x: Array, y: Array, weights: Array) -> Any:
-    function, model, settings, *_ = static
-    return lambda i: function(
-        model, params, model.inputs(x[i], columns), y[i], weights[i], *settings
-    )
+def sum_rows(static: Any, params: Any, columns: Any, x: Columns, *arrays: Any) -> Any:
+    """Inside a kernel. `static` is the function, model, settings, and parts of each block."""
+    *vectors, blocks = arrays
+    return sum_blocks(partial(_on_block, static, params, columns, x), blocks, vectors, static[3])
 
 
-@Kernel
-def _sum_rows(static: Any, *arrays: Any) -> Any:
-    *data, blocks = arrays
-    return sum_blocks(_on_block(static, *data), blocks)
+_sum_rows = Kernel(sum_rows)
 
 
 @Kernel
-def _each_row(static: Any, *arrays: Any) -> Array:
-    *data, first, blocks = arrays
-    function, span = jax.jit(_on_block(static, *data)), static[-1]
+def _each_row(static: Any, params: Any, columns: Any, x: Columns, *arrays: Any) -> Array:
+    (*vectors, first, blocks), (parts, span) = arrays, static[3:]
+
+    @jax.jit
+    def function(index: Array) -> Array:
+        return _on_block(static, params, columns, x, index, *block_of(vectors, index, parts))
+
     results = jnp.zeros((span, *function.eval_shape(first).shape[::-1]))
     return jax.lax.fori_loop(
         first,
-        jnp.minimum(first + span, blocks),
+        jnp.minimum(first + span, blocks * parts),
         lambda i, results: results.at[i - first].set(function(i).T),
         results,
     )

@@ -15,11 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.engine.arrays import power_of_two_above
+from jaxord.engine.columns import Columns, chosen, times
+from jaxord.models.elementary import materialised
 from jaxord.models.links import FAR
 
 Form = Literal["scalar", "vector", "interval"]
-Inputs = tuple[Array | None, ...]
+Inputs = tuple[Columns, ...]
 """Per slot, the block's columns that it reads, or None if it reads only the constant."""
 
 INDEXED_BEYOND = 16
@@ -76,10 +77,10 @@ class RowModel:
         }
         return self.log_prob(y, **named)
 
-    def inputs(self, x: Array, columns: Sequence[Any]) -> Inputs:
+    def inputs(self, x: Columns, columns: Sequence[Any]) -> Inputs:
         """Each slot's columns of the block `x`. A slot with no index reads them all."""
         return tuple(
-            None if slot.width == 1 else x if index is None else x.at[index].get(mode="clip")
+            None if slot.width == 1 else chosen(x, index)
             for slot, index in zip(self.slots, columns, strict=True)
         )
 
@@ -93,19 +94,16 @@ class RowModel:
             if slot.indexed:
                 arguments += _look_up(table[:, :, 0], y)
                 continue
-            values = table if x is None else table @ x
+            if slot.form == "interval" and x is None:
+                arguments += _picked(table[:, :, 0], y)
+                continue
+            values = table if x is None else times(table, x)
             values = jnp.broadcast_to(values, (members, slot.size, rows))
             if slot.form == "interval":
-                arguments += [_select(values, y - 1, -FAR), _select(values, y, FAR)]
+                arguments += _between(values, y)
             else:
                 arguments.append(values[:, 0] if slot.form == "scalar" else values)
         return arguments
-
-
-def bucket(size: int, smallest: int = 8) -> int:
-    """`size` rounded up to one of a few values, so that nearby shapes share one compilation."""
-    step = max(smallest, power_of_two_above(size) // 8)
-    return max(1, -(-size // step)) * step
 
 
 def over_rows(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -113,15 +111,36 @@ def over_rows(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.vmap(jax.vmap(function, in_axes=-1, out_axes=-1))
 
 
-def _select(values: Array, index: Array, outside: float) -> Array:
-    # A chain of selects vectorises, where a gather does not.
-    chosen = jnp.full(values[:, 0].shape, outside)
-    for k in range(values.shape[1]):
-        chosen = jnp.where(index == k, values[:, k], chosen)
-    return chosen
+def indicators(y: Array, levels: int, dtype: Any) -> Array:
+    """Members × levels × rows. Products with it are quicker than gathers, selects and scatters."""
+    return jnp.maximum(
+        0, 1 - abs(y.astype(dtype)[:, None] - np.arange(levels, dtype=dtype)[:, None])
+    )
+
+
+def _with_edges(thresholds: Array) -> list[Array]:
+    """Each level's lower bound and its upper, along the second axis."""
+    edge = jnp.full_like(thresholds[:, :1], FAR)
+    return [jnp.concatenate(parts, axis=1) for parts in ([-edge, thresholds], [thresholds, edge])]
+
+
+def _picked(thresholds: Array, y: Array) -> list[Array]:
+    at_level = indicators(y, thresholds.shape[1] + 1, thresholds.dtype)
+    if len(y) == 1:
+        return [bounds @ at_level[0] for bounds in _with_edges(thresholds)]
+    return [(bounds[:, None] @ at_level)[:, 0] for bounds in _with_edges(thresholds)]
+
+
+def _between(values: Array, y: Array) -> list[Array]:
+    """Each row's own pair, from members × thresholds × rows."""
+    bounds = []
+    for index, outside in (y - 1, -FAR), (y, FAR):
+        bound = jnp.full(values[:, 0].shape, outside, values.dtype)
+        for k in range(values.shape[1]):
+            bound = jnp.where(index == k, values[:, k], bound)
+        bounds.append(materialised(bound))
+    return bounds
 
 
 def _look_up(thresholds: Array, y: Array) -> list[Array]:
-    edge = np.full((thresholds.shape[0], 1), FAR, thresholds.dtype)
-    padded = jnp.concatenate([-edge, thresholds, edge], axis=1)
-    return [jnp.take_along_axis(padded, y + side, axis=1, mode="clip") for side in (0, 1)]
+    return [jnp.take_along_axis(one, y, axis=1, mode="clip") for one in _with_edges(thresholds)]

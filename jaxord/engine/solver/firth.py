@@ -18,6 +18,7 @@ import numpy as np
 from jax import Array
 
 from jaxord.engine.arrays import over_members, select
+from jaxord.engine.columns import as_dense
 from jaxord.engine.likelihoods.assembly import assemble
 from jaxord.engine.likelihoods.derivatives import Sums, every_level, level_sums
 from jaxord.engine.likelihoods.rows import RowLikelihood
@@ -95,7 +96,7 @@ def _adjusted(
 ) -> Sums:
     params, covariance = arrays
     rows, slots, bounds = y.shape[-1], model.slots, model.bounds
-    columns = [jnp.ones((1, rows)) if x is None else x for x in inputs]
+    columns = [jnp.ones((1, rows)) if x is None else as_dense(x) for x in inputs]
     spans = [slice(*pair) for pair in pairwise(bounds)]
     parts = list(zip(slots, spans, columns, strict=True))
     values = jnp.concatenate([params[at].reshape(slot.size, -1) @ x for slot, at, x in parts])

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from scipy import sparse
 
-from jaxord.engine.arrays import namespace, smallest_pivots, where_needed
+from jaxord.engine.arrays import namespace, where_needed
+from jaxord.engine.solver.linear import solve_definite
 
 _SMALLEST_PIVOT = 1e-7
 
@@ -46,7 +47,7 @@ class Dense(NamedTuple):
     def restricted(self, basis: Any) -> "Dense":
         if not sparse.issparse(basis):
             return Dense(basis.T @ self.matrix @ basis)
-        return Dense(np.stack([basis.T @ (basis.T @ one).T for one in self.matrix]))
+        return Dense(np.stack([basis.T @ one @ basis for one in self.matrix]))
 
     def plus(self, diagonal: Any) -> "Dense":
         return Dense(self.matrix + namespace(diagonal).diag(diagonal))
@@ -70,14 +71,12 @@ class Dense(NamedTuple):
         floor = 1e-20 * diagonal.max(1, keepdims=True, initial=1e-250)
         unit = 1 / xp.sqrt(xp.maximum(diagonal, floor))[:, :, None]
         # Far out, the diagonal can vanish while the rest does not.
-        return (self.matrix * unit * unit.mT).clip(-1e100, 1e100), unit
+        return xp.maximum(xp.minimum(self.matrix * unit * unit.mT, 1e100), -1e100), unit
 
     def solve(self, right: Any) -> tuple[Any, Any]:
         scaled, unit = self.scaled()
-        xp, right = namespace(scaled, right), right * unit
-        definite = smallest_pivots(scaled) > _SMALLEST_PIVOT
-        solvable = xp.where(definite[:, None, None], scaled, np.eye(scaled.shape[1]))
-        solved = xp.linalg.solve(solvable, right)
+        right = right * unit
+        solved, definite = solve_definite(scaled, right, _SMALLEST_PIVOT)
         return where_needed(~definite, _solve_indefinite, solved, scaled, right) * unit, definite
 
     def curvatures(self) -> Any:

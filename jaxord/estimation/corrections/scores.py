@@ -4,7 +4,7 @@ From these come the moments of any score statistic or sandwich under the fitted 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,8 @@ import numpy as np
 from jax import Array
 
 from jaxord.data.surveys.sampling import Sampling
-from jaxord.engine.execution.blocks import Matrix, cut_into_chunks, write_rows
+from jaxord.engine.execution.blocks import Matrix, cut_into_chunks
+from jaxord.engine.execution.building import Stored
 from jaxord.engine.likelihoods.derivatives import every_level, row_scores
 from jaxord.engine.likelihoods.slots import Inputs, RowModel
 from jaxord.estimation.identification.aliasing import cross_products
@@ -179,6 +180,13 @@ def telling_rows(problem: Problem, wanted: int) -> tuple[np.ndarray, np.ndarray]
 def _rows_of(problem: Problem, positions: np.ndarray) -> Matrix:
     """A matrix of these rows, which every process holds."""
     matrix = problem.matrices.whole
-    x = problem.total(matrix.take(positions))
-    chunks = cut_into_chunks(lambda rows, out: write_rows(x[rows].T, out), len(x), matrix.shape, 1)
-    return Matrix(chunks, len(x), matrix.shape, matrix.placement)
+    if problem.sample.positions is None:
+        return problem.matrices.of_rows(positions, len(positions))
+    x, plan = problem.total(matrix.take(positions)), replace(matrix.plan, arrangement=None)
+
+    def recipe(rows: slice) -> tuple[list[Stored], list[np.ndarray]]:
+        return [Stored(column) for column in x[rows].T[1:]], []
+
+    return Matrix(
+        cut_into_chunks(recipe, len(x), plan, matrix.placement), len(x), plan, matrix.placement
+    )

@@ -11,6 +11,8 @@ from jaxord.estimation.uncertainty.covariance import Covariance
 _FEW_VALUES = 1 << 18
 _WELL_KNOWN = 1.0
 """A slope with more variance than this, across its column's range, rests on very few events."""
+POORLY_KNOWN = _WELL_KNOWN / 2
+"""Near enough to that for a batch to leave the fit to the user's own call."""
 
 
 def guess_sparseness(

@@ -52,14 +52,8 @@ def settle_draws(problem: Problem, start: np.ndarray) -> tuple[Problem, np.ndarr
         problem = _concentrated(problem, start) if spec.panel else problem
         few = _with_draws(problem, min(spec.draws, _SCOUTING_DRAWS), spec.seed)
         metric = _outer_products(few, start)
-        start = approach(few.objective(), start, metric, problem.placement.device(0), gain=0.3)
-    return problem, approach(
-        problem.objective(),
-        start,
-        _outer_products(few, start),
-        problem.placement.device(0),
-        gain=1e-7,
-    )
+        start = approach(few.objective(), start, metric, gain=0.3)
+    return problem, approach(problem.objective(), start, _outer_products(few, start), gain=1e-7)
 
 
 def _lognormal_start(problem: Problem, start: np.ndarray) -> np.ndarray:

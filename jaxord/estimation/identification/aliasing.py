@@ -1,11 +1,17 @@
 """Find columns that earlier ones already determine, and leave them out."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
+import jax
 import numpy as np
+from jax import Array
 
 from jaxord.data.formulas.coding import Alias, Coding
-from jaxord.engine.execution.blocks import Chunk, Matrix, add_up
+from jaxord.engine.arrays import take
+from jaxord.engine.columns import Columns, cross_product
+from jaxord.engine.execution.blocks import Chunk, Matrix, sum_blocks
+from jaxord.engine.execution.compilation import Kernel
 from jaxord.estimation.matrices import Matrices
 from jaxord.messages import listed
 
@@ -15,13 +21,20 @@ _ROUNDING, _CLEARLY_OWN = 1e-14, 1e-5
 
 
 def cross_products(matrix: Matrix) -> np.ndarray:
-    def task(chunk: Chunk, x: object, job: None) -> np.ndarray:
-        blocks = np.array_split(
-            chunk.x[: chunk.blocks], max(1, int(chunk.blocks) * matrix.width // 512)
-        )
-        return add_up((some @ some.swapaxes(1, 2)).sum(0) for some in blocks)
+    def task(chunk: Chunk, x: Columns, job: None) -> Any:
+        return _cross_products(matrix.placement.device(chunk.index), None, x, chunk.blocks)
 
-    return np.asarray(matrix.sum(task))
+    return np.asarray(matrix.sum(task)[0, 0])
+
+
+@Kernel
+def _cross_products(static: None, x: Columns, blocks: Array) -> Any:
+    def of_block(index: Array) -> Any:
+        block = take(x, index)
+        is_row = jax.tree.leaves(block)[0][:1]  # the constant, which is zero in padding
+        return cross_product(is_row[None], block, block)
+
+    return sum_blocks(of_block, blocks)
 
 
 def independent_columns(

@@ -1,13 +1,17 @@
 """Many fits that share one design matrix: replicate weights, resamples and simulated outcomes."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxord import progress
-from jaxord.engine.arrays import take
-from jaxord.engine.solver.newton import State, Status, has_settled
+from jaxord.engine.arrays import put, take
+from jaxord.engine.execution.drawing import Drawn
+from jaxord.engine.likelihoods.resident import Start, solve_resident
+from jaxord.engine.solver.newton import Rules, State, Status, has_settled
 from jaxord.estimation.estimate import Optimum, refuse_many_levels
 from jaxord.estimation.identification import crossing
 from jaxord.estimation.identification.separation import headings
@@ -17,6 +21,9 @@ from jaxord.estimation.remote_scale import remote_scale
 
 BATCH_VALUES = 1 << 23
 """About how many weights, or entries of information matrices, are held at a time."""
+RESIDENT_BEYOND = 4_000_000
+"""On a CPU, the replicates × rows from which they are drawn and solved in one kernel."""
+_REPORTED_AT_ONCE = 512
 
 Variation = Callable[[range], tuple[np.ndarray | None, np.ndarray | None]]
 """The weights and the outcomes of these replicates, each replicates × units or None."""
@@ -42,40 +49,103 @@ class SolvedBatch(NamedTuple):
 
 def solve_replicates(
     problem: Problem,
-    start: np.ndarray,
+    optimum: Optimum,
     members: range,
     variation: Variation,
-    optimum: Optimum | None = None,
     every_level: bool = True,
 ) -> Iterator[SolvedBatch]:
-    """Each batch of replicates, solved from the free parameters `start`.
+    """Each batch of replicates, solved from near the `optimum` of the whole sample.
 
-    Given the `optimum` at the original weights, each starts one Newton step from it instead. If
-    `every_level` is needed, no steps are spent on a replicate that has lost one.
+    If `every_level` is needed, no steps are spent on a replicate that has lost one.
     """
     refuse_many_levels(problem.model, "A batch of refits")
-    estimator = problem.model.estimator
-    rules = estimator.replicate_rules(problem.rules)
-    pull = _first_order(optimum) if optimum and estimator.maximises_likelihood else None
     with progress.task("Replicates", len(members)) as advance:
-        for batch in batches(problem, members):
-            weights, y = variation(batch)
-            objective = problem.objective(problem.likelihood.varied(weights, y))
-            present = levels_present(problem, weights, y)
-            same = np.repeat(start[None], len(batch), axis=0)
-            starts = [same if pull is None or weights is None else same + weights @ pull, same]
-            if problem.model.may_cross:
-                starts.append(np.broadcast_to(problem.cold_start(), same.shape))
-            if every_level:
-                starts = [np.where(present.all(1, keepdims=True), one, np.nan) for one in starts]
-            elif not present.all() and needs_ties(problem):
-                ties = Ties(present)
-                starts = list(map(ties.applied, starts))
-                objective = ties.holding(objective, starts[-1], problem.sample.summary.nobs)
-            yield SolvedBatch(
-                batch, crossing.solve(problem, np.stack(starts), rules, objective), present
+        if isinstance(variation, Drawn) and _can_stay(problem, len(members)):
+            solved = _on_the_device(problem, optimum, members, variation, every_level)
+        else:
+            pull = cache(partial(_first_order, optimum)) if problem is optimum.problem else None
+            solve = partial(_on_the_host, problem, optimum.free, every_level, pull)
+            solved = (
+                SolvedBatch(batch, *solve(*variation(batch))) for batch in batches(problem, members)
             )
-            advance(len(batch))
+        for batch in solved:
+            yield batch
+            advance(len(batch.members))
+
+
+def _rules(problem: Problem) -> Rules:
+    return problem.model.estimator.replicate_rules(problem.rules)
+
+
+def _on_the_host(
+    problem: Problem,
+    start: np.ndarray,
+    every_level: bool,
+    first_order: Callable[[], np.ndarray | None] | None,
+    weights: np.ndarray | None,
+    y: np.ndarray | None,
+) -> tuple[State, np.ndarray]:
+    objective = problem.objective(problem.likelihood.varied(weights, y))
+    present = levels_present(problem, weights, y)
+    same = np.repeat(start[None], len(present), axis=0)
+    pull = first_order() if first_order and weights is not None else None
+    starts = [same if pull is None else same + weights @ pull, same]
+    if problem.model.may_cross:
+        starts.append(np.broadcast_to(problem.cold_start(), same.shape))
+    if every_level:
+        starts = [np.where(present.all(1, keepdims=True), one, np.nan) for one in starts]
+    elif not present.all() and needs_ties(problem):
+        ties = Ties(present)
+        starts = list(map(ties.applied, starts))
+        objective = ties.holding(objective, starts[-1], problem.sample.summary.nobs)
+    return crossing.solve(problem, np.stack(starts), _rules(problem), objective), present
+
+
+def _can_stay(problem: Problem, replicates: int) -> bool:
+    """Whether one kernel can draw and solve them, and they would repay compiling it."""
+    model, layout = problem.model, problem.model.layout
+    if problem.units is not None or not model.estimator.maximises_likelihood:
+        return False
+    matrix = problem.matrices.whole
+    is_dense = isinstance(layout.basis, np.ndarray) and matrix.plan.arrangement is None
+    is_worth = not problem.placement.on_cpu or replicates * matrix.rows >= RESIDENT_BEYOND
+    return is_dense and is_worth and bool(matrix.only_chunk) and not remote_scale(layout)
+
+
+def _on_the_device(
+    problem: Problem, optimum: Optimum, members: range, drawn: Drawn, every_level: bool
+) -> Iterator[SolvedBatch]:
+    """The few that lose a level, fail to converge or cross are solved again, on the host."""
+    layout, levels = problem.model.layout, len(problem.model.levels)
+    covariance = layout.free(layout.free(optimum.naive.matrix).T)
+    start = Start(optimum.free, covariance, layout.basis, layout.fixed)
+    rows: Any = problem.likelihood
+    pieces = solve_resident(rows, drawn, start, members, _rules(problem), levels)
+    length = max(1, BATCH_VALUES // (4 * layout.size**2))
+    for some in _at_least(min(length, _REPORTED_AT_ONCE), pieces):
+        batch = range(some[0][0].start, some[-1][0].stop)
+        solution, present = jax.tree.map(lambda *own: np.concatenate(own), *(s[1:] for s in some))
+        again = solution.status != Status.CONVERGED
+        if problem.model.needs_barrier:
+            again |= crossing.crosses(problem, solution.params)
+        for part in batches(problem, range(len(batch))):
+            if (own := np.flatnonzero(again[part])).size:
+                varied = take(drawn(batch[part.start : part.stop]), own)
+                solved = _on_the_host(problem, optimum.free, every_level, None, *varied)
+                put((solution, present), part.start + own, solved)
+        yield SolvedBatch(batch, solution, present)
+
+
+def _at_least(members: int, pieces: Iterator[Any]) -> Iterator[list[Any]]:
+    """Consecutive pieces, gathered until they have so many members."""
+    held = []
+    for piece in pieces:
+        held.append(piece)
+        if piece[0].stop - held[0][0].start >= members:
+            yield held
+            held = []
+    if held:
+        yield held
 
 
 def limits_of(optimum: Optimum, batch: SolvedBatch) -> tuple[np.ndarray, np.ndarray]:
@@ -110,6 +180,7 @@ def _first_order(optimum: Optimum) -> np.ndarray | None:
     units, layout = problem.likelihood.weights.shape[1], problem.model.layout
     if units * layout.size > 4 * BATCH_VALUES or problem.sample.source.sharded:
         return None
-    if remote_scale(layout):  # a straight line leaves its curved valley
+    # A straight line would leave a remote scale's curved valley.
+    if remote_scale(layout) or not problem.model.estimator.maximises_likelihood:
         return None
     return layout.free(np.concatenate([values for _, values in optimum.influences()]))

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.engine.arrays import smallest_pivots, take, where_needed
+from jaxord.engine.arrays import take, where_needed
 from jaxord.engine.solver import newton
 from jaxord.engine.solver.flatness import Values, curved_ridge, flatness, is_rising
 from jaxord.engine.solver.information import Dense
+from jaxord.engine.solver.linear import smallest_pivots
 
 
 class Status(IntEnum):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxord.engine.solver.information import Bordered, Dense
+from jaxord.estimation.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,20 @@ def inverse(information: Any) -> np.ndarray:
 def transformed(matrix: np.ndarray, linear: Any) -> np.ndarray:
     """The covariance of `linear @ x`, given that of x."""
     return np.asarray(linear @ (linear @ matrix).T)
+
+
+def square_roots(layout: Layout, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `free` parameters' covariance as R R′, with R's rows on the full and the reported ones.
+
+    A sandwich formed as R (R′ meat R) R′ loses half as many digits to collinear columns.
+    """
+    try:
+        root = np.linalg.cholesky(free)
+    except np.linalg.LinAlgError:  # under separation it is singular
+        scaled, unit = Dense(free[None]).scaled()
+        values, vectors = np.linalg.eigh(scaled[0])
+        root = vectors * np.sqrt(np.maximum(values, 0)) / unit[0]
+    return np.asarray(layout.basis @ root), np.asarray(layout.report @ root)
 
 
 def covariance_of(covariance: Covariance, jacobian: np.ndarray) -> np.ndarray:

@@ -32,6 +32,8 @@ class Draws:
     ends: np.ndarray | None = None
     failed: int = 0
     seed: int | None = None
+    settings: tuple[int, int, bool, str | None] = (0, 0, False, None)
+    """The count, seed, whether they were parametric, and strata. These are not saved."""
 
     @property
     def unbounded(self) -> np.ndarray:

@@ -13,6 +13,7 @@ import pandas as pd
 from jaxord.data.surveys.sampling import side_by_side
 from jaxord.engine.likelihoods.derivatives import every_level
 from jaxord.engine.solver.newton import Rules, maximise
+from jaxord.estimation.corrections.scores import telling_rows
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.fitting import frame_problem
 from jaxord.estimation.identification.crossing import crosses
@@ -22,7 +23,7 @@ from jaxord.inference.effects.predict import gathered
 from jaxord.inference.parameters.wald import selector
 
 _PURPOSE = "lr_test of models with different columns"
-_MOST_ROWS = 20_000
+_FEWEST_ROWS, _MOST_ROWS = 1500, 20_000
 _EXACT = 1e-10
 """The mean Kullback-Leibler divergence below which probabilities are the same."""
 
@@ -72,6 +73,9 @@ def _on_every_level(small: Estimate, large: Estimate) -> tuple[Problem, Problem]
     samples = [fit.rows(_PURPOSE).problem.sample for fit in (small, large)]
     count, levels = len(samples[0].y), len(small.model.levels)
     spaced = np.arange(0, count, -(-count // _MOST_ROWS) | 1)
+    if small.model.coding is large.model.coding and samples[1].positions is None:
+        # Rows that span the columns will do, and those that alone show one have high leverage.
+        spaced = telling_rows(large.problem, _FEWEST_ROWS + 20 * len(large.model.coding.columns))[0]
     telling = [differing_rows(small, large), *_first_rows(small), *_first_rows(large)]
     positions = np.unique(np.concatenate([spaced, *telling]))
     renumbered = np.zeros(levels, np.int32)

@@ -130,18 +130,9 @@ class RowAverager(Averager):
         ]
 
     def _recoded(self, values: list[Any]) -> Matrix:
-        shape = (
-            self.fit.problem.matrices.whole.shape
-            if self.fit.placement.on_cpu and self.fit.optimum
-            else None
-        )
-        return build_matrix(
-            self.fit.model.coding,
-            values,
-            len(self.frame),
-            self.fit.placement,
-            shape,
-        )
+        fit = self.fit
+        plan = fit.problem.matrices.whole.plan if fit.placement.on_cpu and fit.optimum else None
+        return build_matrix(fit.model.coding, values, len(self.frame), fit.placement, plan)
 
     def _to_constant(self, amounts: Mapping[int, float], clear: bool) -> Any:
         """The map that adds each column's coefficient × amount to the constant's.

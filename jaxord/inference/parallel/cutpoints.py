@@ -1,6 +1,6 @@
 """The binary fits of Y > k at every cutpoint, solved as one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,8 @@ from jax import Array
 from scipy.linalg import block_diag
 
 from jaxord.engine.arrays import take
-from jaxord.engine.likelihoods.derivatives import cross_product, row_derivatives
+from jaxord.engine.columns import cross_product
+from jaxord.engine.likelihoods.derivatives import row_derivatives
 from jaxord.engine.likelihoods.slots import Inputs, RowModel
 from jaxord.engine.solver.newton import Rules, Status, maximise
 from jaxord.errors import ConvergenceError
@@ -23,7 +24,12 @@ from jaxord.estimation.identification.estimability import estimable
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.model import MOST_PARAMETERS
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.uncertainty.covariance import FullCovariance, inverse, transformed
+from jaxord.estimation.uncertainty.covariance import (
+    FullCovariance,
+    inverse,
+    square_roots,
+    transformed,
+)
 from jaxord.inference.calibration.reference import WALD, reference
 from jaxord.inference.parameters.coefficients import exponentiated, reported, wald_table
 from jaxord.inference.results import annotated
@@ -76,21 +82,13 @@ class Cutpoints:
         """The joint covariance under the fit's design, from the stacked scores."""
         problem, layout = self.problem, self.problem.model.layout
         assert problem.sampling is not None
-        full, weights = self.free @ layout.basis.T + layout.fixed, problem.likelihood.weights[0]
-        meat = problem.sampling.variance(self.likelihood.scores(full), weights, problem.total)
-        to_full, to_reported = (block_diag(*one) for one in _square_roots(layout, self.naive))
-        return transformed(transformed(meat, to_full.T), to_reported)
+        full = self.free @ layout.basis.T + layout.fixed
+        to_full, to_reported = (block_diag(*one) for one in _each_square_root(layout, self.naive))
+        return transformed(problem.score_variance(self.likelihood, full, to_full), to_reported)
 
 
-def _square_roots(layout: Layout, naive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each fit's covariance as R R′, with R's rows on the full and on the reported parameters.
-
-    A sandwich formed as R (R′ meat R) R′ loses half as many digits to collinear columns.
-    """
-    values, vectors = np.linalg.eigh(naive)
-    roots = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
-    identity = np.eye(layout.size)
-    return (layout.basis @ identity) @ roots, (layout.report @ identity) @ roots
+def _each_square_root(layout: Layout, naive: np.ndarray) -> Iterator[np.ndarray]:
+    return map(np.stack, zip(*(square_roots(layout, one) for one in naive), strict=True))
 
 
 def joint_covariance(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np.ndarray:
@@ -98,7 +96,7 @@ def joint_covariance(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np
     layout, (count, size) = binary.model.layout, free.shape
     rows: Any = binary.likelihood
     (pieces,) = rows.sum_each(_score_covariances, [layout.full(layout.reported(free))])
-    to_full, to_reported = _square_roots(layout, naive)
+    to_full, to_reported = _each_square_root(layout, naive)
     k, m = np.triu_indices(count)
     blocks = np.empty((count, count, size, size))
     blocks[k, m] = to_reported[k] @ (to_full[k].mT @ pieces @ to_full[m]) @ to_reported[m].mT

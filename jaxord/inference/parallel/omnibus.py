@@ -166,9 +166,7 @@ def _score_test(fit: Estimate, null: NullFit, rows: np.ndarray) -> Test:
     inverted = inverse(information)
     optimum = Optimum(problem, null.free, FullCovariance(transformed(inverted, layout.report)))
     naive = transformed(optimum.naive.matrix, rows)
-    actual = (
-        transformed(optimum.variance(optimum.influences()), rows) if problem.sampling else naive
-    )
+    actual = transformed(optimum.sandwich(), rows) if problem.sampling else naive
     corrector = fit.corrector and (null.sandwich or optimum.sampling_corrector())
     correction = corrector.joint(rows) if corrector else None
     gap = rows @ layout.report @ inverted @ gradient[0]

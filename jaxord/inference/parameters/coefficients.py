@@ -1,5 +1,8 @@
 """The table of parameters, with their tests and intervals."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -42,7 +45,7 @@ def tidy(
     names = {"kind": kind, "level": np.array(level, object), "variable": variable, "term": term}
     known = estimable(fit.model)
     table = linear_table(
-        fit, reported(fit.params, fit.diverging), errors, None, conf_level, interval, known
+        fit, reported(fit.params, fit.diverging), errors, None, conf_level, interval, known, names
     )
     if interval == "profile":
         table[LIMITS] = profile_interval(fit, conf_level, table[LIMITS].to_numpy())
@@ -51,7 +54,6 @@ def tidy(
         ]:
             warn(f"The profile of {listed(lost)} could not be followed, so a limit is NaN.")
         table.loc[~known, LIMITS] = np.nan
-    table = pd.concat([pd.DataFrame(names), table], axis=1)
     if fit.optimum and fit.optimum.problem.sample.request.design:
         with np.errstate(invalid="ignore", divide="ignore"):
             table["design_effect"] = errors**2 / fit.optimum.naive.variances()
@@ -69,6 +71,7 @@ def linear_table(
     conf_level: float,
     interval: str,
     known: np.ndarray,
+    names: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Tests and intervals for `rows @ params` plus constants, or for the parameters themselves."""
     unbounded = np.zeros(len(values), bool)
@@ -78,7 +81,7 @@ def linear_table(
         )
         errors = np.where(unbounded, np.nan, errors)
     reference = reference_for(fit, errors, rows).without(~known)
-    table = wald_table(values, errors, reference, conf_level)
+    table = wald_table(values, errors, reference, conf_level, names)
     from_replicates = interval in ("percentile", "bca")
     if not (from_replicates or unbounded.any()):
         return table
@@ -110,7 +113,11 @@ def widened(limits: np.ndarray, other: np.ndarray, chosen: np.ndarray) -> np.nda
 
 
 def wald_table(
-    estimate: np.ndarray, errors: np.ndarray, reference: Reference, conf_level: float
+    estimate: np.ndarray,
+    errors: np.ndarray,
+    reference: Reference,
+    conf_level: float,
+    names: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Estimates with their tests and intervals. `method` appears if any is not the textbook's."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -126,7 +133,7 @@ def wald_table(
     method = (
         {"method": reference.method} if (reference.corrected | reference.unusable).any() else {}
     )
-    return pd.DataFrame(columns | method, copy=False)
+    return pd.DataFrame({**(names or {}), **columns, **method}, copy=False)
 
 
 def ratio_sign(fit: Estimate) -> int:

@@ -73,23 +73,30 @@ def term_tests(fit: Fitted, test: str | None = None) -> pd.DataFrame:
     return test_table({term: tests.get(term, Test(np.nan, 0, np.nan)) for term in above}, notes)
 
 
+def joint_wald_test(fit: Estimate, terms: Sequence[str]) -> Test:
+    """That all these terms are zero, with any others kept."""
+    rows = _zeros(fit, terms)
+    return _wald_test(fit, rows, rows[:0]) if len(rows) else UNTESTED
+
+
 def _wald_tests(
     fit: Estimate,
     above: dict[str, Terms],
     rows: dict[str, np.ndarray],
     given: dict[str, np.ndarray],
 ) -> dict[str, Test]:
-    def one(term: str) -> Test:
-        if rows[term][:, fit.model.lognormal_means()].any():
-            return UNTESTED
-        # Wald's test of a variance at zero is not valid, so a random term is tested by its mean.
-        own = rows[term][~rows[term][:, fit.model.layout.where(kind="sd")].any(1)]
-        test = linear_test(fit, _uncorrelated(fit, own, given[term]))
-        if len(own) == 1:  # as in tidy()
-            return test
-        return calibrated(test, fit, own, null_fit(fit, np.vstack([own, given[term]])), given[term])
+    return {term: _wald_test(fit, rows[term], given[term]) for term in above}
 
-    return {term: one(term) for term in above}
+
+def _wald_test(fit: Estimate, rows: np.ndarray, given: np.ndarray) -> Test:
+    if rows[:, fit.model.lognormal_means()].any():
+        return UNTESTED
+    # Wald's test of a variance at zero is not valid, so a random term is tested by its mean.
+    own = rows[~rows[:, fit.model.layout.where(kind="sd")].any(1)]
+    test = linear_test(fit, _uncorrelated(fit, own, given))
+    if len(own) == 1:  # as in tidy()
+        return test
+    return calibrated(test, fit, own, null_fit(fit, np.vstack([own, given])), given)
 
 
 def _ratio_tests(

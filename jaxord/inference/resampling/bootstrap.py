@@ -21,7 +21,7 @@ from jaxord.inference.effects.predict import probabilities
 from jaxord.inference.resampling.draws import (
     counts_resampler,
     draw_counts,
-    draw_outcomes,
+    outcome_draws,
     resampler,
 )
 from jaxord.messages import listed
@@ -73,8 +73,7 @@ def bootstrap(
         _parametric(fit, seed, strata) if parametric else (problem, *_resampled(fit, seed, strata))
     )
     params, ends = np.zeros((2, count, len(fit.params)))
-    start = None if parametric else optimum
-    for batch in solve_replicates(problem, optimum.free, members, variation, start, False):
+    for batch in solve_replicates(problem, optimum, members, variation, False):
         params[batch.members], ends[batch.members] = limits_of(optimum, batch)
     if len(members) < count:
         params, ends = processes.total((params, ends))
@@ -87,7 +86,12 @@ def bootstrap(
         )
     infinite = ends[solved] if ends[solved].any() else None
     draws = Draws(
-        params[solved], np.flatnonzero(solved), infinite, failed, None if parametric else seed
+        params[solved],
+        np.flatnonzero(solved),
+        infinite,
+        failed,
+        None if parametric else seed,
+        (count, seed, parametric, strata),
     )
     notes = _notes(fit, draws)
     for note in notes:
@@ -185,11 +189,12 @@ def _resampled(fit: Estimate, seed: int, strata: str | None) -> tuple[Variation,
     if sample.request.freq_weights and cluster is None:
         split = counts_resampler(stratum, weights)
         return (lambda batch: (split(seed, batch), None)), f"of individuals{within}"
-    scheme = resampler(cluster, stratum, weights, stage if sample.request.design else None)
+    design = stage if sample.request.design else None
+    scheme = resampler(cluster, stratum, weights, seed, problem.placement, design)
     units = "rows" if problem.units is None else f"units of {problem.units.name}"
     how = f"of {units if cluster is None else 'clusters'}{within}"
     how = "by Rao and Wu, within strata" if sample.request.design else how
-    return (lambda batch: (scheme.weights(seed, batch), None)), how
+    return scheme, how
 
 
 def _parametric(fit: Estimate, seed: int, strata: str | None) -> tuple[Problem, Variation, str]:
@@ -204,7 +209,7 @@ def _parametric(fit: Estimate, seed: int, strata: str | None) -> tuple[Problem, 
     frame = sample.in_memory(purpose)
     p = defined_probabilities(fit, purpose)
     if not sample.request.freq_weights:
-        return problem, lambda batch: (None, draw_outcomes(p, seed, batch)), "from the model"
+        return problem, outcome_draws(p, seed, problem.placement), "from the model"
     # Each row's count is split over the levels, so each row is needed once at every level.
     y = np.tile(np.arange(levels, dtype=np.int32), len(frame))
     table = frame_problem(

@@ -1,56 +1,46 @@
 """Random weights and outcomes for batches of replicates.
 
-Replicate r always takes the same stretch of its seed's stream, so a seed gives the same draws
-whatever the size of the batches, the device or the number of processes.
-
 Under a design the weights are Rao and Wu's (1988, JASA 83).
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxord.data.surveys.sampling import Stage
 from jaxord.data.values import places_within
-from jaxord.engine.execution.devices import cores, in_parallel
+from jaxord.engine.execution.devices import Placement
+from jaxord.engine.execution.drawing import Drawn, padded_length
 from jaxord.errors import DataError
+from jaxord.models.base.family import Bound
 
-_VALUES_AT_ONCE = 1 << 16
-
-
-def _by_stretch(
-    seed: int, members: range, each: int, out: np.ndarray, fill: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """Fill `out`, a few replicates at a time, from `each` uniform numbers per replicate."""
-    step = max(1, _VALUES_AT_ONCE // max(each, 1))
-
-    def task(first: int) -> None:
-        stream, count = np.random.PCG64(seed), min(step, len(members) - first)
-        stream.advance(members[first] * each)
-        out[first : first + count] = fill(np.random.Generator(stream).random((count, each)))
-
-    list(in_parallel(task, list(range(0, len(members), step)), cores()))
-    return out
+_NOWHERE = np.iinfo(np.int32).max
 
 
-def draw_outcomes(probabilities: np.ndarray, seed: int, members: range) -> np.ndarray:
-    """Replicates × rows of levels, from rows × levels of probabilities."""
-    bounds = np.ascontiguousarray(probabilities.cumsum(1).T[:-1])
+def _padded(values: np.ndarray | None, fill: Any = 0) -> Any:
+    """Along its last axis."""
+    if values is None:
+        return None
+    *leading, count = values.shape
+    ends = [*[(0, 0)] * len(leading), (0, padded_length(count) - count)]
+    return np.pad(values, ends, constant_values=fill)
 
-    def fill(uniform: np.ndarray) -> np.ndarray:
-        y = np.zeros(uniform.shape, np.int32)
-        for bound in bounds:
-            y += uniform > bound
-        return y
 
-    return _by_stretch(
-        seed,
-        members,
-        len(probabilities),
-        np.empty((len(members), len(probabilities)), np.int32),
-        fill,
-    )
+def outcome_draws(probabilities: np.ndarray, seed: int, placement: Placement) -> Drawn:
+    """Levels, from rows × levels of probabilities."""
+    bounds, rows = _padded(probabilities.cumsum(1).T[:-1], 1), len(probabilities)
+    return Drawn(_outcomes, bounds, seed, rows, rows, placement)
+
+
+def _outcomes(bounds: Array, uniform: Array) -> tuple[None, Array]:
+    def add(y: Array, bound: Array) -> tuple[Array, None]:
+        return y + (uniform > bound), None
+
+    return None, jax.lax.scan(add, jnp.zeros(uniform.shape, np.int32), bounds)[0]
 
 
 def draw_counts(totals: np.ndarray, shares: np.ndarray, seed: int, members: range) -> np.ndarray:
@@ -80,45 +70,37 @@ def counts_resampler(stratum: np.ndarray, counts: np.ndarray) -> Callable[[int, 
     return draw
 
 
-@dataclass(frozen=True)
-class Resampler:
+class _Scheme(NamedTuple):
     """Draws with replacement within strata, whose members are numbered one stratum after another.
 
     Each draw picks from `size` members that begin at `start`. Each unit of the likelihood belongs
     to the member at its `position`, and gets the weight `base + slope × times that was drawn`.
     """
 
-    start: np.ndarray
-    size: np.ndarray
-    members: int
-    position: np.ndarray | None
-    base: np.ndarray | None
-    slope: np.ndarray | None
+    start: Any
+    size: Any
+    position: Any
+    base: Any
+    slope: Any
 
-    def weights(self, seed: int, replicates: range) -> np.ndarray:
-        def fill(uniform: np.ndarray) -> np.ndarray:
-            uniform *= self.size
-            picks = uniform.astype(np.intp)
-            picks += self.start + self.members * np.arange(len(picks))[:, None]
-            times = np.bincount(picks.ravel(), minlength=len(picks) * self.members).reshape(
-                len(picks), -1
-            )
-            times = times if self.position is None else times[:, self.position]
-            times = times if self.slope is None else times * self.slope
-            return times if self.base is None else times + self.base
 
-        units = self.members if self.position is None else len(self.position)
-        return _by_stretch(
-            seed, replicates, len(self.start), np.empty((len(replicates), units)), fill
-        )
+def _weights(members: int, scheme: _Scheme, uniform: Array) -> tuple[Array, None]:
+    picks = (uniform * scheme.size).astype(np.int32) + scheme.start
+    times = jax.vmap(lambda own: jnp.zeros(members, np.int32).at[own].add(1, mode="drop"))(picks)
+    if scheme.position is not None:
+        times = jnp.take(times, scheme.position, axis=1, fill_value=0)
+    weights = times.astype(float) if scheme.slope is None else times * scheme.slope
+    return weights if scheme.base is None else weights + scheme.base, None
 
 
 def resampler(
     cluster: np.ndarray | None,
     stratum: np.ndarray,
     weights: np.ndarray,
+    seed: int,
+    placement: Placement,
     design: Stage | None = None,
-) -> Resampler:
+) -> Drawn:
     """Resample clusters, or else units, within strata; by Rao and Wu under a `design`."""
     size = np.bincount(stratum) if design is None else design.size.astype(int)
     first = np.cumsum(size) - size
@@ -141,11 +123,12 @@ def resampler(
         base = weights * (1 - share)[of_unit]
         slope = weights * (share * size / np.maximum(size - 1, 1))[of_unit]
     in_order = len(position) == size.sum() and (position == np.arange(len(position))).all()
-    return Resampler(
-        first.repeat(draws),
-        size.repeat(draws).astype(float),
-        int(size.sum()),
-        None if in_order else position,
-        base,
-        slope,
+    scheme = _Scheme(
+        _padded(first.repeat(draws).astype(np.int32), _NOWHERE),
+        _padded(size.repeat(draws).astype(float)),
+        None if in_order else _padded(position.astype(np.int32), _NOWHERE),
+        _padded(base),
+        _padded(slope),
     )
+    function = Bound(_weights, padded_length(size.sum()))
+    return Drawn(function, scheme, seed, max(int(draws.sum()), 1), len(weights), placement)

@@ -1,0 +1,1 @@
+"""One model with each of many exposures, or for each of many outcomes."""

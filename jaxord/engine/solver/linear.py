@@ -1,0 +1,38 @@
+"""Linear systems for a batch of symmetric matrices, in NumPy or in JAX."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxord.engine.arrays import namespace
+
+_LARGE = 128
+
+
+def smallest_pivots(matrices: Any) -> Any:
+    """Each matrix's smallest Cholesky pivot. It is NaN or zero if the matrix is not definite."""
+    xp = namespace(matrices)
+    try:
+        return xp.linalg.diagonal(xp.linalg.cholesky(matrices)).min(axis=1, initial=1)
+    except np.linalg.LinAlgError:  # NumPy does not say which one failed
+        return np.sqrt(np.maximum(np.linalg.eigvalsh(matrices)[:, 0], 0))
+
+
+def solve_definite(matrices: Any, right: Any, least_pivot: float) -> tuple[Any, Any]:
+    """The solutions, which hold only for the members that are definite, and which those are."""
+    xp, size = namespace(matrices, right), matrices.shape[1]
+    if xp is np and size > _LARGE:
+        solved, pivots = zip(*map(_by_cholesky, matrices, right), strict=True)
+        return np.stack(solved), np.array(pivots) > least_pivot
+    definite = smallest_pivots(matrices) > least_pivot
+    if xp is not np or not definite.all():
+        matrices = xp.where(definite[:, None, None], matrices, np.eye(size))
+    return xp.linalg.solve(matrices, right), definite
+
+
+def _by_cholesky(matrix: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, float]:
+    """NumPy would factor it twice. SciPy takes too long to import for small fits."""
+    from scipy.linalg.lapack import dposv
+
+    factor, solved, failed = dposv(matrix.T, right, lower=True)
+    return solved, 0.0 if failed else float(factor.diagonal().min())
