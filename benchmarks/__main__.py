@@ -10,9 +10,9 @@ from pathlib import Path
 import pyarrow
 import pyarrow.csv
 
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, PEER_SHARES
+from benchmarks.environments import peers_python, rscript
 from benchmarks.python_peers import PEERS
-from benchmarks.r_environments import rscript
 
 
 def run(*command):
@@ -25,25 +25,26 @@ def run(*command):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def time_peers(number, case, folder):
+def time_peers(case, folder):
+    data, formula = case.data()
+    parquet, text = Path(folder, "data.parquet"), Path(folder, "data.csv")
+    if any(peer in PEERS for peer in case.peers):
+        data.to_parquet(parquet)
     if any(peer not in PEERS for peer in case.peers):
-        data, formula = case.data()
-        pyarrow.csv.write_csv(
-            pyarrow.Table.from_pandas(data, preserve_index=False), path := Path(folder, "data.csv")
-        )
+        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(data, preserve_index=False), text)
     for peer in case.peers:
         if peer in PEERS:
-            yield peer, run(sys.executable, "-m", "benchmarks.timing", str(number), peer)
+            command = peers_python(), "-m", "benchmarks.python_peers", peer, parquet
         else:
             package = peer.partition("::")[0]
             script = rscript(package if package in ("rms", "brglm2") else "main")
-            yield (
-                peer,
-                run(script, str(Path(__file__).with_name("peers.R")), peer, str(path), formula),
-            )
+            command = script, Path(__file__).with_name("peers.R"), peer, text
+        result = run(*map(str, command), formula)
+        yield peer, result | {"seconds": result["seconds"] / PEER_SHARES.get(peer, 1)}
 
 
 def row(number, case, folder):
+    """The peer is the fastest of those that reach the same answer."""
     ours = run(sys.executable, "-m", "benchmarks.timing", str(number))
     cells = [
         case.name,
@@ -51,31 +52,25 @@ def row(number, case, folder):
         f"{ours['seconds']:.3g}",
         f"{ours['megabytes']:.0f}",
     ]
-    peers = dict(time_peers(number, case, folder))
+    if not case.peers:
+        return [*cells, "", "", ""]
+    peers = dict(time_peers(case, folder))
     for peer, result in peers.items():
         print(f"{case.name}: {peer} {result}; jaxord's answer {ours['answer']}", file=sys.stderr)
-    if not peers:
-        return [*cells, "", "", "", "", ""]
-    peer = min(peers, key=lambda name: peers[name]["seconds"])
-    seconds = peers[peer]["seconds"] / case.peer_share
+
+    def differs(peer):
+        return not abs(peers[peer]["answer"] / ours["answer"] - 1) <= case.agreement
+
+    peer = min(peers, key=lambda name: (differs(name), peers[name]["seconds"]))
+    seconds = peers[peer]["seconds"]
     ratio = seconds / ours["seconds"]
-    same = abs(peers[peer]["answer"] - ours["answer"]) <= case.agreement * abs(ours["answer"])
-    target = f"{case.target}×{'' if ratio >= case.target else ', missed'}"
-    return [
-        *cells,
-        peer + " (ANOTHER ANSWER)" * (not same),
-        f"{seconds:.3g}",
-        f"{peers[peer]['megabytes']:.0f}",
-        f"{ratio:.{int(ratio < 20)}f}×",
-        target,
-    ]
+    name = peer + " (ANOTHER ANSWER)" * differs(peer)
+    return [*cells, name, f"{seconds:.3g}", f"{ratio:.{int(ratio < 20) + int(ratio < 1)}f}×"]
 
 
 if __name__ == "__main__":
-    print(
-        "| work | first call, s | warm, s | MB | fastest peer | its s | its MB | ratio | target |"
-    )
-    print("|---|--:|--:|--:|---|--:|--:|--:|--:|")
+    print("| work | first call, s | warm, s | MB | fastest peer | its s | ratio |")
+    print("|---|--:|--:|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for number, case in enumerate(CASES):
             if any(text in case.name for text in sys.argv[1:] or [""]):

@@ -73,8 +73,7 @@ peers <- list(
   "mlogit::mlogit" = function() function() {
     d$y <- codes == 1
     with_errors(mlogit(f, dfidx(d, idx = c("case", "option"), choice = "y")))
-  },
-  "ordinal::clmm" = function() function() with_errors(clmm(update(f, . ~ . + (1 | group)), data = transform(d, group = factor(group)), nAGQ = 11))
+  }
 )
 
 suppressMessages(library(sub("::.*", "", arguments[1]), character.only = TRUE))

@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks import workloads
 from benchmarks.__main__ import run
-from benchmarks.r_environments import rscript
+from benchmarks.environments import rscript
 
 SMALL_FIT = "import pandas as pd, sys; data = pd.read_csv(sys.argv[1]); formula = sys.argv[2]\n"
 JAXORD = SMALL_FIT + "import jaxord as jo; print(jo.ordinal(formula, data))"
@@ -71,7 +71,6 @@ def new_process(folder):
         f"{ours:.2f} s",
         f"statsmodels {theirs:.2f} s",
         f"{ours / theirs:.2f} of its time",
-        "at most 1.4",
     )
 
 
@@ -102,7 +101,6 @@ def report(folder):
         f"{ours:.1f} s",
         f"one `MASS::polr` fit {polr:.1f} s",
         f"{ours / polr:.2f} of its time",
-        "below 1",
     )
 
 
@@ -127,7 +125,6 @@ def at_scale(folder):
             f"{added:.0f} MB, {seconds:.2f} s",
             f"the design matrix, {matrix:.0f} MB",
             f"{added / matrix:.1f} of its size",
-            "at most 3",
         )
     _, peak, output = watched([sys.executable, "-c", TIMED_FIT, parts, formula, "yes"], "")
     seconds = float(output.split()[0])
@@ -136,19 +133,17 @@ def at_scale(folder):
         f"{seconds:.1f} s",
         "the in-memory time per row",
         f"{seconds / 20e6 / per_row:.1f} of that",
-        "at most 3",
     )
     yield (
         "the same, the whole process's resident memory",
         f"{peak / 1000:.2f} GB",
         "",
         "",
-        "under 1.5 GB",
     )
 
 
 if __name__ == "__main__":
-    print("| work | jaxord | against | ratio | target |\n|---|--:|---|--:|--:|")
+    print("| work | jaxord | against | ratio |\n|---|--:|---|--:|")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         real = [report(folder)] if (workloads.FILES / "heart_2020_cleaned.csv.zip").exists() else []

@@ -1,41 +1,109 @@
-"""Peers in Python. Each returns a number that jaxord must match."""
+"""Peers in Python: `python -m benchmarks.python_peers PEER FILE FORMULA`, in `peers_python()`.
 
+Each takes the data and the formula, and gives the work to time, which returns a number that jaxord
+must match.
+"""
+
+import sys
 from functools import partial
 
-import formulaic
 import numpy as np
+import pandas as pd
 
+from benchmarks.timing import report
 from benchmarks.workloads import ELECTRICITY
 
 DRAWS = 400
+LOOPED = 200
+"""How many of a loop's fits are made. Its time is scaled up to the whole."""
+
+
+def arrays(data, formula):
+    import formulaic
+
+    y, x = formulaic.model_matrix(formula, data)
+    return np.asfortranarray(x.to_numpy(float)[:, 1:]), y.to_numpy(float).ravel()
 
 
 def scikit_learn(data, formula):
     from sklearn.linear_model import LogisticRegression
 
-    y, x = formulaic.model_matrix(formula, data)
-    y, x = y.to_numpy().ravel(), x.to_numpy()[:, 1:]
-    model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8).fit(x, y)
-    return lambda: model.predict_log_proba(x)[
-        np.arange(len(y)), np.searchsorted(model.classes_, y)
-    ].sum()
+    def work():
+        x, y = arrays(data, formula)
+        model = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8).fit(x, y)
+        levels = np.searchsorted(model.classes_, y)
+        return lambda: model.predict_log_proba(x)[np.arange(len(y)), levels].sum()
+
+    return work
 
 
-def edi_runs(data, formula, runs=2000):
-    """A study of the fit to `data`: each run resamples its rows and draws their outcomes."""
-    from edi_kernels import fast_ordinal_regression
+def _edi(name="ordinal_regression"):
+    import edi_kernels
 
-    x, y = data.drop(columns="y").to_numpy(), data.y.to_numpy(float)
     # Its default, L-BFGS, is slower here and stops short of the maximum.
-    fit = partial(fast_ordinal_regression, optimization_alg="newton_raphson")
-    pilot = fit(np.asfortranarray(x), y)
-    start = np.r_[pilot["alpha"], pilot["b"]]
-    latent, rng, slopes = x @ pilot["b"], np.random.default_rng(1), []
-    for _ in range(runs):
+    return partial(getattr(edi_kernels, f"fast_{name}"), optimization_alg="newton_raphson")
+
+
+def edi_fit(name, data, formula):
+    """From arrays, whose making is not timed."""
+    fit, given = _edi(name), arrays(data, formula)
+    return lambda: -fit(*given)["neg_loglik"]
+
+
+def edi_standardised(name, data, formula):
+    """For the models in which it needs columns of like size to find the maximum."""
+    import edi_kernels
+
+    x, y = arrays(data, formula)
+    given = np.asfortranarray((x - x.mean(0)) / x.std(0)), y
+    if "group" in data:
+        order = np.argsort(data.group.to_numpy(), kind="stable")
+        codes = y[order].astype(np.int32), data.group.to_numpy(np.int32)[order]
+        given = np.asfortranarray(given[0][order]), *codes, data.y.nunique(), 0
+    return lambda: -getattr(edi_kernels, f"fast_{name}")(*given)["neg_loglik"]
+
+
+def _pilot(data, formula):
+    fit, (x, y) = _edi(), arrays(data, formula)
+    pilot = fit(x, y)
+    return fit, x, y, pilot, np.r_[pilot["alpha"], pilot["b"]]
+
+
+def edi_runs(data, formula):
+    """A study of the fit to `data`: each run resamples its rows and draws their outcomes."""
+    fit, x, _, pilot, start = _pilot(data, formula)
+    latent = x @ pilot["b"]
+
+    def slope(rng):
         rows = rng.integers(len(x), size=len(x))
         drawn = 1.0 + np.searchsorted(pilot["alpha"], latent[rows] + rng.logistic(size=len(x)))
-        slopes.append(fit(np.asfortranarray(x[rows]), drawn, warm_start_params=start)["b"][0])
-    return np.std(slopes)
+        return fit(np.asfortranarray(x[rows]), drawn, warm_start_params=start)["b"][0]
+
+    return lambda: np.std([slope(rng) for rng in [np.random.default_rng(1)] * 2000])
+
+
+def edi_bootstrap(data, formula):
+    """As quickly as it can be done: on the rows that were drawn, with counts and no covariance."""
+    fit, x, y, _, start = _pilot(data, formula)
+
+    def slope(rng):
+        counts = np.bincount(rng.integers(len(x), size=len(x)), minlength=len(x))
+        drawn = counts > 0
+        given = np.asfortranarray(x[drawn]), y[drawn], 1.0 * counts[drawn]
+        return fit(*given, warm_start_params=start, estimate_only=True)["b"][0]
+
+    return lambda: np.std([slope(rng) for rng in [np.random.default_rng(1)] * LOOPED])
+
+
+def edi_scan(data, formula):
+    fit, x, y, _, start = _pilot(data, formula)
+    x, start = np.asfortranarray(np.c_[x, y]), np.r_[start, 0]
+
+    def slope(name):
+        x[:, -1] = data[name]
+        return fit(x, y, warm_start_params=start)["b"][-1]
+
+    return lambda: np.abs([slope(f"e{k}") for k in range(LOOPED)]).sum()
 
 
 def _mixed(data):
@@ -52,22 +120,44 @@ def _mixed(data):
 def xlogit(data, formula):
     from xlogit import MixedLogit
 
-    model = MixedLogit()
-    model.fit(**_mixed(data), panels=data.id, n_draws=DRAWS, verbose=0)
-    return model.loglikelihood
+    def work():
+        model = MixedLogit()
+        model.fit(**_mixed(data), panels=data.id, n_draws=DRAWS, verbose=0)
+        return model.loglikelihood
+
+    return work
 
 
 def jaxlogit(data, formula):
     from jaxlogit.mixed_logit import ConfigData, MixedLogit
 
-    model = MixedLogit()
-    model.fit(**_mixed(data), config=ConfigData(panels=data.id, n_draws=DRAWS), verbose=0)
-    return float(model.loglikelihood)
+    def work():
+        model = MixedLogit()
+        model.fit(**_mixed(data), config=ConfigData(panels=data.id, n_draws=DRAWS), verbose=0)
+        return float(model.loglikelihood)
+
+    return work
 
 
 PEERS = {
-    "edi-kernels loop": edi_runs,
+    "edi-kernels": partial(edi_fit, "ordinal_regression"),
+    **{
+        f"edi-kernels {link}": partial(edi_fit, f"ordinal_{link}_regression")
+        for link in ("probit", "cloglog", "cauchit")
+    },
+    "edi-kernels adjacent": partial(edi_fit, "adjacent_category_logit"),
+    "edi-kernels continuation": partial(edi_fit, "continuation_ratio_regression"),
+    "edi-kernels stereotype": partial(edi_standardised, "stereotype_logit"),
+    "edi-kernels clmm": partial(edi_standardised, "ordinal_clmm"),
+    "edi-kernels glmm": partial(edi_standardised, "ordinal_glmm"),
+    "edi-kernels runs": edi_runs,
+    "edi-kernels replicates": edi_bootstrap,
+    "edi-kernels exposures": edi_scan,
     "scikit-learn newton-cholesky": scikit_learn,
     "xlogit": xlogit,
     "jaxlogit": jaxlogit,
 }
+
+if __name__ == "__main__":
+    peer, path, formula = sys.argv[1:]
+    report(PEERS[peer](pd.read_parquet(path), formula), is_peer=True)

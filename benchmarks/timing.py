@@ -1,4 +1,4 @@
-"""Time one piece of Python in this process: `python -m benchmarks.timing CASE [PEER]`."""
+"""Time one case in this process: `python -m benchmarks.timing CASE`."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ import warnings
 import psutil
 
 
-def best_time(work, budget=3.0, most=15):
+def best_time(work, budget=2.0, most=50):
     """The best of several runs, and the answer, which is called afterwards if it is a function."""
     times = []
     while len(times) < most and sum(times) < budget:
@@ -38,30 +38,22 @@ def peak_megabytes(work):
     return (max(seen) - seen[0]) / 1e6
 
 
-def main(number, peer=None):
-    from benchmarks.cases import CASES
-    from benchmarks.python_peers import PEERS
-
+def report(work, is_peer=False):
+    """Print the first call's time, and the best. A peer that takes many seconds runs only once."""
     warnings.simplefilter("ignore")
-    case = CASES[int(number)]
-    data, formula = case.data()
-    work = (lambda: PEERS[peer](data, formula)) if peer else case.ours(data, formula)
-    start = time.perf_counter()
-    work()
-    first = time.perf_counter() - start
-    megabytes = peak_megabytes(work)
-    seconds, answer = best_time(work)
-    print(
-        json.dumps(
-            {
-                "first": first,
-                "seconds": min(first, seconds),
-                "answer": answer,
-                "megabytes": megabytes,
-            }
-        )
-    )
+    answers, start = [], time.perf_counter()
+    megabytes = peak_megabytes(lambda: answers.append(work()))
+    seconds = first = time.perf_counter() - start
+    answer = float(answers[0]() if callable(answers[0]) else answers[0])
+    if not is_peer or first < 8:
+        megabytes = peak_megabytes(work)
+        seconds, answer = best_time(work)
+    result = {"first": first, "seconds": seconds, "answer": answer, "megabytes": megabytes}
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    from benchmarks.cases import CASES
+
+    case = CASES[int(sys.argv[1])]
+    report(case.ours(*case.data()))

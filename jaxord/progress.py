@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
+lazy from rich import progress
+lazy from rich.console import Console
+
 QUIET_SECONDS = 1.5
 """Unless a bar was asked for, work that ends sooner than this shows none."""
 
@@ -44,9 +47,6 @@ def task(description: str, total: int | None = None) -> Iterator[Advance]:
 
 
 def _open_bar(stack: ExitStack, description: str, total: int | None, keep: bool) -> Advance:
-    from rich import progress
-    from rich.console import Console
-
     # In a notebook, rich's own display would need ipywidgets. Its output cells take a terminal's.
     in_notebook = "ipykernel" in sys.modules
     console = Console(stderr=True, force_jupyter=False, force_terminal=in_notebook or None)

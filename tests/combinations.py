@@ -165,6 +165,7 @@ FUNCTIONS = {
     "bootstrap": lambda fit: (
         jo.bootstrap(fit, 6, seed=1).tidy(interval="bca").query("kind != 'threshold'")
     ),
+    "scan": lambda fit: jo.scan(fit, ["n" if fit.estimate.model.spec.is_users else "v"]),
     "likelihood": _likelihood,
     "simulate": lambda fit: jo.simulate(fit, 50, seed=1),
     "simulation_study": lambda fit: jo.simulation_study(fit, runs=4, seed=1),

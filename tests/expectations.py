@@ -178,6 +178,13 @@ def bootstrap(table, fit, data):
     assert_allclose(table.estimate, fit.params.to_numpy()[table.index])
 
 
+def scan(table, fit, data):
+    (name,) = table.variable.unique()
+    wider = fit.update(f". ~ . + {name}").tidy()
+    assert_allclose(table.estimate, wider.estimate[wider.variable == name])
+    assert_allclose(table.q_value, table.p_joint)
+
+
 def likelihood(value, fit, data):
     assert_allclose(value, fit.loglik, rtol=1e-9)
 
@@ -211,6 +218,6 @@ CHECKS = {
         *(term_tests, brant, cutpoint_fits, binary_fits, merge_tests, observed_expected),
         *(residuals, influence, predictions, effects, elasticities, willingness_to_pay),
         *(group_effects, bootstrap, likelihood, simulate, simulation_study, power, report),
-        sample_size,
+        *(sample_size, scan),
     )
 } | {"shares": predictions, "contrast, of a function": contrast}

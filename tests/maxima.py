@@ -60,7 +60,7 @@ def shortfalls(x, y):
         try:
             fit = jo.stereotype("y ~ a + b + c", pd.DataFrame(x, columns=list("abc")).assign(y=y))
             logliks[0] = fit.loglik if np.isfinite(fit.params).all() else np.nan
-        except (jo.ConvergenceError, jo.DataError):
+        except jo.ConvergenceError, jo.DataError:
             pass
     return best - np.array(logliks)
 

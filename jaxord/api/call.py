@@ -67,7 +67,7 @@ class Call:
     def formulas(self) -> dict[str, tuple[Term, ...]]:
         return {MAIN: parse_model(self.formula, self.source.columns)[1], **self._side_formulas()}
 
-    def run(self) -> tuple[Estimate, "Call"]:
+    def run(self) -> tuple[Estimate, Call]:
         """The estimate, and this call with all that it needs to be run again."""
         with together(self.source), progress.showing(self.options.get("progress")):
             problem, notes = self.set_up()

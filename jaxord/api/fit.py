@@ -178,7 +178,7 @@ class Fit:
             return predict_choices(self.estimate, data, kind)
         return predict(self.estimate, data, kind, conditional)
 
-    def update(self, formula: str | None = None, **options: Any) -> "Fit":
+    def update(self, formula: str | None = None, **options: Any) -> Fit:
         """Fit again with changes to the formula, the options or `data=`.
 
         In the formula, `.` stands for the old side, as in `". ~ . + age"`.

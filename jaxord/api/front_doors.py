@@ -3,13 +3,12 @@
 import inspect
 import textwrap
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from jaxord.api.options import Options
 from jaxord.messages import nearest
 from jaxord.models.base.spec import Spec
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _SHARED_HELP = "**options: See `Options`."
 _DEFAULTS = {"robust": False, "inference": "calibrated"}
 
@@ -24,7 +23,7 @@ class FrontDoor(NamedTuple):
 FRONT_DOORS: dict[str, FrontDoor] = {}
 
 
-def front_door(spec: type[Spec]) -> Callable[[Function], Function]:
+def front_door[Function: Callable[..., Any]](spec: type[Spec]) -> Callable[[Function], Function]:
     """Make a function the way in to `spec`, for Python, the command line and saved files."""
 
     def enter(function: Function) -> Function:
@@ -36,7 +35,7 @@ def front_door(spec: type[Spec]) -> Callable[[Function], Function]:
     return enter
 
 
-def with_shared_options(function: Function) -> Function:
+def with_shared_options[Function: Callable[..., Any]](function: Function) -> Function:
     """Spell out `**options` for `help()`. Editors read them from its annotation."""
     signature = inspect.signature(function)
     shared = [

@@ -12,6 +12,7 @@ from jaxord.data.files.writing import write_atomically
 from jaxord.errors import DataError
 from jaxord.present.table import with_notes
 from jaxord.present.text import aligned, interval, number, p_value, printable
+lazy from jaxord.present.plot import scan
 
 _PICTURES = ("png", "svg", "pdf")
 
@@ -68,8 +69,6 @@ def write(table: pd.DataFrame, output: Path | None, plot: Path | None) -> None:
     if output is not None:
         with_notes(pd.DataFrame(table), ()).save(output)
     if plot is not None:
-        from jaxord.present.plot import scan
-
         buffer = io.BytesIO()
         scan(table).figure.figure.savefig(buffer, format=plot.suffix.lower()[1:], dpi=150)
         write_atomically(plot, buffer.getvalue())

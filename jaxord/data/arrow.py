@@ -6,6 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
+lazy import pyarrow
+lazy import pyarrow.compute
+lazy import pyarrow.dataset
+lazy from pyarrow.dataset import ParquetFileFragment, ParquetFragmentScanOptions
 
 from jaxord.data.dtypes import EXACT_IN_FLOAT, merged_categories
 from jaxord.data.labels.codebook import ATTRIBUTE
@@ -25,8 +29,6 @@ def stored_attrs(schema: Any) -> dict[str, Any]:
 
 def categorical_columns(schema: Any) -> list[str]:
     """Parquet stores categories that are numbers as plain numbers, and pandas notes which."""
-    import pyarrow
-
     described = (schema.pandas_metadata or {}).get("columns", ())
     noted = {one["field_name"] for one in described if one["pandas_type"] == "categorical"}
     return [f.name for f in schema if pyarrow.types.is_dictionary(f.type) or f.name in noted]
@@ -41,8 +43,6 @@ def withheld_orders(schema: Any) -> set[str]:
 
 def category_dtype(schema: Any, name: str, chunks: Iterable[Any]) -> pd.CategoricalDtype:
     """For a categorical column, from all its chunks."""
-    import pyarrow
-
     kind = schema.field(name).type
     if not pyarrow.types.is_dictionary(kind):  # the file does not keep the order of numbers
         values = {value for chunk in chunks for value in chunk.drop_null().unique().to_pylist()}
@@ -58,9 +58,6 @@ def to_frame(
     table: Any, dtypes: dict[str, pd.CategoricalDtype] | None = None, as_stored: bool = False
 ) -> pd.DataFrame:
     """`dtypes` are the whole dataset's. `as_stored` brings back pandas' nullable types."""
-    import pyarrow
-    import pyarrow.compute
-
     schema = table.schema
     described = schema.pandas_metadata if as_stored else None
     metadata = described and {"pandas": json.dumps({**described, "index_columns": []})}
@@ -79,9 +76,6 @@ def to_frame(
 
 def with_common_types(dataset: Any) -> Any:
     """A dataset takes its first file's types, but a column may be whole only in that file."""
-    import pyarrow
-    import pyarrow.dataset
-
     if not isinstance(dataset, pyarrow.dataset.FileSystemDataset) or len(dataset.files) < 2:
         return dataset
     try:
@@ -107,8 +101,6 @@ def with_common_types(dataset: Any) -> Any:
 
 
 def _without_orders(schema: Any, names: set[str]) -> Any:
-    import pyarrow
-
     for k, field in enumerate(schema):
         if field.name in names and getattr(field.type, "ordered", False):
             kind = pyarrow.dictionary(field.type.index_type, field.type.value_type)
@@ -118,8 +110,6 @@ def _without_orders(schema: Any, names: set[str]) -> Any:
 
 def batches(dataset: Any, names: list[str], rows: int) -> Iterator[Any]:
     """A row group at a time, since a whole dataset's scanner reads up to a gigabyte ahead."""
-    from pyarrow.dataset import ParquetFileFragment, ParquetFragmentScanOptions
-
     options = {"columns": names, "batch_size": rows, "batch_readahead": 1}
     try:
         fragments = dataset.get_fragments()

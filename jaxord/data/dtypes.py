@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyarrow
 
 from jaxord.errors import DataError
 
@@ -24,8 +25,6 @@ def plain(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _plain_column(column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind not in "iu":
-        import pyarrow
-
         column = pyarrow.array(column.array).to_pandas().set_axis(column.index)
     if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "Mm":
         return column

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+lazy import narwhals
+lazy import pyarrow
 
 from jaxord.data import arrow
 from jaxord.data.dtypes import plain
@@ -162,8 +164,6 @@ class Source:
         if not self.streamed or not self.row_count():
             yield self.frame(names)
             return
-        import pyarrow
-
         held = []
         for batch in arrow.batches(self.data, list(dict.fromkeys(names)), BATCH_ROWS):
             held.append(batch)
@@ -201,8 +201,6 @@ def _restore_categories(frame: pd.DataFrame, attrs: dict[str, Any]) -> None:
 
 
 def _other_frame(data: Any) -> Any:
-    import narwhals
-
     try:
         return narwhals.from_native(data, eager_only=True)
     except TypeError:

@@ -61,7 +61,7 @@ def factorized(column: pd.Series) -> tuple[np.ndarray, Any]:
         values = column.to_numpy()
         if values.min() >= 0 and values.max() < _SMALL_NUMBERS:
             codes = values.astype(np.int32)
-            is_present = (
+            is_present: Any = (
                 sum(in_stretches(partial(np.bincount, minlength=_SMALL_NUMBERS), codes)) > 0
             )
             present = np.flatnonzero(is_present).astype(values.dtype)

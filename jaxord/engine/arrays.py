@@ -5,13 +5,12 @@ operations in which they differ.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-Tree = TypeVar("Tree")
 _ON_HOST = (np.ndarray, np.generic)
 
 
@@ -47,17 +46,17 @@ def assigned(array: Any, index: Any, values: Any) -> Any:
     return array
 
 
-def take(tree: Tree, members: Any) -> Tree:
+def take[Tree](tree: Tree, members: Any) -> Tree:
     """Some members of a batch, whose arrays all have the members on their first axis."""
     return jax.tree.map(lambda array: array[members], tree)
 
 
-def put(tree: Tree, members: Any, part: Tree) -> Tree:
+def put[Tree](tree: Tree, members: Any, part: Tree) -> Tree:
     """The batch with these `members` replaced by `part`."""
     return jax.tree.map(lambda array, values: assigned(array, members, values), tree, part)
 
 
-def select(chosen: Any, first: Tree, second: Tree) -> Tree:
+def select[Tree](chosen: Any, first: Tree, second: Tree) -> Tree:
     """Each member from `first` if it is `chosen`, and otherwise from `second`."""
     xp = namespace(chosen)
     if xp is np and chosen.all():
@@ -76,7 +75,9 @@ def over_members(function: Callable[..., Any], *arrays: Any) -> Any:
     return jax.tree.map(lambda result: result[None], function(*take(arrays, 0)))
 
 
-def where_needed(needed: Any, function: Callable[..., Tree], usual: Tree, *arrays: Any) -> Tree:
+def where_needed[Tree](
+    needed: Any, function: Callable[..., Tree], usual: Tree, *arrays: Any
+) -> Tree:
     """`usual`, but `function(*arrays)` for the members that need it. It is not run if none do."""
     if namespace(needed) is np:
         return put(usual, needed, function(*take(arrays, needed))) if needed.any() else usual

@@ -129,7 +129,7 @@ class Estimate:
     """Whether large-sample tests and intervals are kept however few the data are."""
 
     @property
-    def estimate(self) -> "Estimate":
+    def estimate(self) -> Estimate:
         """Itself, so that it can go wherever a `Fit` can."""
         return self
 

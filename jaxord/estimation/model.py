@@ -51,18 +51,18 @@ class Model:
             layout.rows = replace(layout.rows, log_prob=_snapshot(self.family, layout))
         return layout
 
-    def freeing(self, terms: Iterable[str]) -> "Model":
+    def freeing(self, terms: Iterable[str]) -> Model:
         """With a slope at each cutpoint for just these terms."""
         return replace(self, spec=self.spec.freeing(tuple(terms)))
 
-    def all_free(self) -> "Model":
+    def all_free(self) -> Model:
         return self.freeing(self.coding.terms())
 
-    def within_a_group(self) -> "Model":
+    def within_a_group(self) -> Model:
         """Without its random intercept."""
         return replace(self, latent=None)
 
-    def pilot(self) -> "Model":
+    def pilot(self) -> Model:
         """The model whose fit suggests where this one should start."""
         assert self.spec.pilot is not None
         return Model(self.spec.pilot, replace(self.coding, offset=None), self.levels, self.formula)

@@ -114,16 +114,16 @@ class Problem:
         """`sums` added over processes, if the rows are sharded."""
         return processes.total(sums) if self.sample.source.sharded else sums
 
-    def with_model(self, model: Model, sample: Sample | None = None) -> "Problem":
+    def with_model(self, model: Model, sample: Sample | None = None) -> Problem:
         """Another model on the same matrix, which is not built again."""
         return rows_problem(model, sample or self.sample, self.matrices)
 
-    def reweighted(self, weights: np.ndarray) -> "Problem":
+    def reweighted(self, weights: np.ndarray) -> Problem:
         return self.with_model(
             self.model, self.sample.recoded(self.sample.y, self.sample.levels, weights)
         )
 
-    def without_level(self, level: int) -> "Problem":
+    def without_level(self, level: int) -> Problem:
         """The model of the other levels, in which this level's rows have no weight."""
         model, y = self.model, self.sample.y
         levels, spec = (
@@ -134,11 +134,11 @@ class Problem:
         sample = self.sample.recoded(recoded, levels, self.sample.weights * (y != level))
         return self.with_model(replace(model, spec=spec, levels=levels), sample)
 
-    def prepared(self) -> "tuple[Problem, np.ndarray] | None":
+    def prepared(self) -> tuple[Problem, np.ndarray] | None:
         """The problem to solve and where to start, if this kind has its own way to find them."""
         return None
 
-    def mirrored(self, draws: np.ndarray) -> "Problem":
+    def mirrored(self, draws: np.ndarray) -> Problem:
         """The problem in which these random terms' draws change sign. Quadrature is symmetric."""
         return self
 

@@ -31,7 +31,7 @@ class Rescaling:
     magnitude: float
 
     @property
-    def inverse(self) -> "Rescaling":
+    def inverse(self) -> Rescaling:
         return Rescaling(-self.shifts, self.rescaled, -self.magnitude)
 
     def factors(self, points: np.ndarray) -> np.ndarray:

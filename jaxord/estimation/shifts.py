@@ -38,7 +38,7 @@ def _moves_with(family: Family, levels: int, linear: str, cuts: str) -> bool:
     slots = tuple(_slot(name, one, levels) for name, one in family.parameters.items())
     try:
         log_prob = Snapshot(family.log_prob, slots)
-    except (TypeError, ValueError, IndexError):  # the fit itself says what is wrong
+    except TypeError, ValueError, IndexError:  # the fit itself says what is wrong
         return False
     rng = np.random.default_rng(0)
     y = np.resize(np.arange(levels, dtype=np.int32), _TRIALS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+lazy from html import escape
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,6 @@ class FrameWithNotes(pd.DataFrame):
             return for_console("\n".join([super().__repr__(), *self.attrs.get("notes", ())]))
 
     def _repr_html_(self) -> str | None:
-        from html import escape
-
         table = super()._repr_html_()
         return table and table + "".join(
             f"<p>{escape(note)}</p>" for note in self.attrs.get("notes", ())

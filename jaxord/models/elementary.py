@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.polynomial import chebyshev
+lazy from scipy.special import erfcx
 
 _ONE, _ROOT_HALF = np.array([1, np.sqrt(0.5)]).view(np.int64)
 _MANTISSA_BITS, _EXPONENT_BIAS = 52, 1023
@@ -54,8 +55,6 @@ def mills_ratio(x: Array) -> Array:
 
 @cache
 def _mills_series() -> np.ndarray:
-    from scipy.special import erfcx
-
     def smooth(t: np.ndarray) -> Any:
         x = _MILLS_BEND * (1 + t) / (1 - t)
         return (1 + x) * np.sqrt(np.pi / 2) * erfcx(x / np.sqrt(2))

@@ -1,6 +1,6 @@
 """Link functions: the latent distribution F, in forms that stay exact far into both tails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
+lazy from scipy.special import ndtri
 
 from jaxord.messages import one_of
 from jaxord.models.elementary import log, materialised, mills_ratio
@@ -111,7 +112,7 @@ def _normal_tangents(bounds: Pair, tangents: Pair) -> tuple[Any, Any]:
     return parts, (d_value, d_at_lower, -at_upper * upper * d_upper - at_upper * d_value)
 
 
-def _alike(lower: Any, upper: Any) -> list[Array]:
+def _alike(lower: Any, upper: Any) -> Sequence[Array]:
     dtype = jnp.result_type(lower, upper, float)
     return jnp.broadcast_arrays(jnp.asarray(lower, dtype), jnp.asarray(upper, dtype))
 
@@ -136,8 +137,6 @@ def _cauchy_between(lower: Array, upper: Array) -> Array:
 
 
 def _normal_quantile(p: NDArray[np.float64]) -> NDArray[np.float64]:
-    from scipy.special import ndtri
-
     return np.asarray(ndtri(p))
 
 
@@ -158,7 +157,7 @@ cauchit = Link("cauchit", _cauchy_between, lambda p: np.tan(np.pi * (p - 0.5)), 
 LINKS = {link.name: link for link in (logit, probit, cloglog, loglog, cauchit)}
 
 
-def link_name(link: "str | Link") -> str:
+def link_name(link: str | Link) -> str:
     """The name of a link that an option gives, by name or as one of those above."""
     name = link.name if isinstance(link, Link) and LINKS.get(link.name) is link else link
     return str(one_of("link", name, list(LINKS)))

@@ -40,7 +40,7 @@ def records(cell, rng, fault):
     data = cell.draw(rng, fault)
     try:
         fit = _finished(cell, data, rng)
-    except (jo.DataError, jo.ConvergenceError):
+    except jo.DataError, jo.ConvergenceError:
         return []
     gathered = []
     for part in (
@@ -138,6 +138,9 @@ def _terms(cell, fit, data):
     if fit.estimate.has_likelihood and not cell.then:
         ratio = jo.lr_test(fit, fit.update("y ~ x + t")).p_value
         yield rejects("lr_test", ratio.set_axis(["z and f"]))
+    if not cell.then:
+        scan = jo.scan(fit.update("y ~ x + t"), list(NULL_TERMS)).drop_duplicates("variable")
+        yield rejects("scan", pd.Series({"either null exposure": scan.q_value.min()}))
     if cell.model == "multinomial":
         merges = jo.merge_tests(fit).p_value
         yield rejects("merge_tests", merges[["1 & 2"]]) + rejects(

@@ -1,5 +1,7 @@
 """`jo.likelihood` is the fit's own, and the maps between its parameters are right."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -68,7 +70,7 @@ def test_the_parameter_maps_agree_dense_or_sparse(name, seed):
     model = contract_fit(name).estimate.model
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layouts, "_MOST_DENSE", 0)
-        sparse = layouts.Layout(model.family, model.coding, model.levels)
+        sparse = replace(model).layout
     free = np.random.default_rng(seed).normal(size=model.layout.size)
     for layout in (model.layout, sparse):
         reported = layout.reported(free)

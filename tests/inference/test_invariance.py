@@ -47,7 +47,7 @@ def fits(draw, errors=tuple(ERRORS), rows=(90, 700)):
     model, kind = draw(st.sampled_from(list(MODELS))), draw(st.sampled_from(errors))
     try:
         fit = MODELS[model](FORMULA, data, **ERRORS[kind])
-    except (jo.ConvergenceError, jo.DataError):
+    except jo.ConvergenceError, jo.DataError:
         assume(False)
     assume(np.isfinite(fit.params).all())
     return fit, data
@@ -122,6 +122,17 @@ def test_a_predictors_units_and_origin(sample, unit, origin):
     assert_same(answers(fit), answers(other, x=convert))
     old, new = (one.tidy().query("variable == 'x'")[NUMBERS] for one in (fit, other))
     assert_allclose(new * unit, old, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("errors", ERRORS)
+def test_a_scan_in_other_units_with_another_base_and_order_of_rows(errors):
+    data = datasets.synthetic(700)
+    changed = data.assign(z=(data.z + 2000) * 12, f=data.f.replace("a", "q")).iloc[::-1]
+    one, other = (
+        jo.scan(jo.ordinal("y ~ x", own, **ERRORS[errors]), ["z", "f"]) for own in (data, changed)
+    )
+    assert_allclose(one[["p_joint", "q_value"]], other[["p_joint", "q_value"]], rtol=1e-5)
+    assert_allclose(one[NUMBERS][:1], 12 * other[NUMBERS][:1], rtol=1e-5)
 
 
 @few

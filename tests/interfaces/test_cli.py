@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -213,3 +215,19 @@ def test_a_design_based_report_on_nhanes(run, tmp_path):
             "General health condition",
         )
     )
+
+
+@pytest.mark.filterwarnings("ignore:There is no answer")
+def test_scan_takes_patterns_and_terms_and_writes_its_table(run):
+    DATA.assign(e1=DATA.w, e2=1, **{"=e3": DATA.n}).to_csv("wide.csv", index=False)
+    exposures = ["--exposures", "*e?,C(s)", "-o", "scan.csv", "--plot", "scan.svg"]
+    code, out, _ = run("scan", "wide.csv", "y ~ x", *exposures)
+    table, expected = (
+        pd.read_csv("scan.csv"),
+        jo.scan(jo.ordinal("y ~ x", DATA), ["w", "n", "C(s)"]),
+    )
+    assert code == 0
+    assert list(table.variable.unique()) == ["e1", "e2", "'=e3", "C(s)"]
+    assert_allclose(table.q_value.dropna(), expected.q_value)
+    assert "e2: Dropped 'e2'" in out
+    assert Path("scan.svg").stat().st_size

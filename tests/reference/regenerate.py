@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.r_environments import rscript
+from benchmarks.environments import rscript
 from tests import datasets
 
 HERE = Path(__file__).parent

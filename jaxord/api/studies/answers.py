@@ -40,11 +40,11 @@ class Answers:
     """The first error's message."""
 
     @classmethod
-    def blank(cls, names: list[str], runs: int) -> "Answers":
+    def blank(cls, names: list[str], runs: int) -> Answers:
         shape = (runs, len(names))
         return cls(names, np.full((*shape, len(FIELDS)), np.nan), np.zeros(shape, np.int8))
 
-    def copy_from(self, other: "Answers", runs: np.ndarray, first: int) -> None:
+    def copy_from(self, other: Answers, runs: np.ndarray, first: int) -> None:
         """Take those `runs` of `other`, whose run 0 is this one's `first`."""
         self.values[first + runs], self.causes[first + runs] = (
             other.values[runs],

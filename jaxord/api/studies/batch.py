@@ -49,7 +49,7 @@ def level_map(analysis: Analysis) -> np.ndarray | None:
     return table
 
 
-def batch_for(analysis: Analysis, levels: np.ndarray | None) -> "Batch | None":
+def batch_for(analysis: Analysis, levels: np.ndarray | None) -> Batch | None:
     """None unless the analysis is plain maximum likelihood, with Wald's tests and fixed columns."""
     model, request = analysis.model, analysis.problem.sample.request
     nonparallel = analysis.call and analysis.call.options.get("nonparallel")

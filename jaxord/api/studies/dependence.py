@@ -7,6 +7,7 @@ the noise that decides their level: a Gaussian copula, with one correlation.
 import numpy as np
 from numpy.polynomial.hermite_e import hermevander
 from scipy import special
+lazy from scipy.optimize import brentq
 
 _ORDERS = 12
 _MOST = 0.99
@@ -17,8 +18,6 @@ def correlation(p: np.ndarray, y: np.ndarray, cluster: np.ndarray) -> float:
 
     By Mehler's formula, a pair's expected product is a power series in the correlation.
     """
-    from scipy.optimize import brentq
-
     edges = special.ndtri(p.cumsum(1)[:, :-1].clip(1e-15, 1 - 1e-15))
     density = np.exp(-(edges**2) / 2) / np.sqrt(2 * np.pi)
     scores = -np.diff(np.pad(density, [(0, 0), (1, 1)])) / np.maximum(p, 1e-12)

@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from jaxord.data.values import places_within
 from jaxord.errors import DataError
 
-Generator = np.random.Generator
 Stated = Mapping[str, Any] | Callable[[Generator, int], Any]
 _ROWS_TO_LEARN_FROM = 2000
 TYPICAL_ROWS = 25_200

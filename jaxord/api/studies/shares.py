@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+lazy from scipy.optimize import least_squares
 
 from jaxord.api.studies.predictors import StatedPredictors
 from jaxord.data.formulas.coding import Coding
@@ -65,8 +66,6 @@ def matching_shares(
     stated: StatedPredictors,
 ) -> np.ndarray:
     """`values`, with those that are NaN found. `frame` has typical rows of `stated`."""
-    from scipy.optimize import least_squares
-
     layout, unknown = truth.model.layout, np.isnan(values)
     matrix = _reference_group(truth, frame, stated)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy import pyreadstat
 
 from jaxord.data.files.options import Reading
 from jaxord.data.labels.codebook import with_codebooks
@@ -41,11 +42,9 @@ _SPSS_CLOCKS: list[_Clock] = [(r"(DATETIME|YMDHMS|[AEJS]?DATE)[\d.]*", 1, "1582-
 
 
 def read_labelled(path: Path, reading: Reading) -> pd.DataFrame:
-    import pyreadstat
-
     try:
         return _read(path, reading, reading.encoding, str)
-    except (UnicodeDecodeError, pyreadstat.ReadstatError):
+    except UnicodeDecodeError, pyreadstat.ReadstatError:
         if reading.encoding or path.suffix.lower() == ".por":
             raise
         # These programs cut labels at a count of bytes, and keep text from older code pages.
@@ -63,8 +62,6 @@ def _mended(text: str) -> str:
 def _read(
     path: Path, reading: Reading, encoding: str | None, mend: Callable[[str], str]
 ) -> pd.DataFrame:
-    import pyreadstat
-
     suffix = path.suffix.lower()
     reader = getattr(pyreadstat, FORMATS[suffix])
     options = {"encoding": _iconv_name(encoding)} if encoding and suffix != ".por" else {}
@@ -120,8 +117,6 @@ def _dates(seconds: pd.Series, origin: str) -> pd.Series:
 def _catalog_labels(
     path: Path, reading: Reading, formats: Mapping[str, str | None], options: dict[str, Any]
 ) -> dict[str, Mapping[Any, str]]:
-    import pyreadstat
-
     beside = {one.name.lower(): one for one in path.parent.iterdir()}
     catalog = reading.catalog or beside.get(f"{path.stem.lower()}.sas7bcat")
     catalog = catalog or beside.get("formats.sas7bcat")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy import pyarrow.dataset
 
 from jaxord.data import arrow
 from jaxord.data.files.options import Reading
@@ -14,8 +15,6 @@ PARQUET = (".parquet", ".pq")
 
 
 def open_parquet(path: Path) -> Any:
-    import pyarrow.dataset
-
     return arrow.with_common_types(
         pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
     )

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy import rdata
+lazy from rdata.parser import RObjectType
 
 from jaxord.data.files.options import Reading
 from jaxord.data.labels.codebook import NO_CODEBOOK, Codebook, with_codebooks
@@ -31,8 +33,6 @@ class _Frame(NamedTuple):
 
 
 def read_r(path: Path, reading: Reading) -> pd.DataFrame:
-    import rdata
-
     classes: dict[Any, Any] = dict.fromkeys(
         ("factor", "ordered", "haven_labelled", "labelled", "Date", "POSIXct", "integer64"),
         _Described,
@@ -60,8 +60,6 @@ def read_r(path: Path, reading: Reading) -> pd.DataFrame:
 
 def _keep_names_of_labels(root: Any) -> None:
     """The library drops a text vector's names but keeps a list's, so text labels become lists."""
-    from rdata.parser import RObjectType
-
     waiting = [root]
     while waiting:
         node = waiting.pop()

@@ -13,6 +13,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy import chardet
+lazy import pyarrow
+lazy import pyarrow.compute as pc
+lazy import pyarrow.csv
 
 from jaxord.data.files.footer import MOST_FOOTER_ROWS, footer_rows
 from jaxord.data.files.header import (
@@ -23,6 +27,7 @@ from jaxord.data.files.header import (
 )
 from jaxord.data.files.options import Reading
 from jaxord.errors import DataError
+lazy from jaxord.data.files.cells import decimal_mark, typed
 
 _DELIMITERS = ",;\t|"
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -44,8 +49,6 @@ class _Head(NamedTuple):
 
 
 def read_text(path: Path, reading: Reading) -> pd.DataFrame:
-    from jaxord.data.files.cells import decimal_mark, typed
-
     encoding = reading.encoding or _encoding(path)
     with _decoded(path, encoding) as file:
         head = _best_head(_first_lines(file, reading.header_row or 1), reading.header_row or 1)
@@ -69,8 +72,6 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
 
 def _encoding(path: Path) -> str:
     """From the first lines and those that are not ASCII, which may come anywhere."""
-    import chardet
-
     with open(path, "rb") as file:
         sample = file.read(_TELLING_BYTES // 2) + file.readline(_TELLING_BYTES)
         while sample.isascii() and (piece := file.read(1 << 20) + file.readline(_TELLING_BYTES)):
@@ -90,8 +91,6 @@ def _decoded(path: Path, encoding: str) -> IO[str]:
 
 
 def _holds_undecoded(cells: Any) -> bool:
-    import pyarrow.compute as pc
-
     return bool(pc.any(pc.match_substring(cells, _UNDECODED)).as_py())
 
 
@@ -195,9 +194,6 @@ class _Grid:
 
     def batches(self, places: Sequence[int]) -> Iterator[Any]:
         """These columns as text. A line is added at the end, which an open quote would swallow."""
-        import pyarrow
-        import pyarrow.csv
-
         last, odd, names = _END + self.delimiter * self.width, [], list(map(str, places))
 
         def on_odd_row(row: Any) -> str:
@@ -234,10 +230,6 @@ class _Grid:
 
 def _body(grid: _Grid, header: Header, mark: str | None) -> Any:
     """The chosen columns, without blank rows or a row of totals."""
-    import pyarrow
-
-    from jaxord.data.files.cells import typed
-
     places = list(dict.fromkeys([header.first, *header.positions.values()]))
     table = pyarrow.Table.from_batches(grid.batches(places))
     blank = _blank_rows(table)
@@ -257,8 +249,6 @@ def _body(grid: _Grid, header: Header, mark: str | None) -> Any:
 
 
 def _blank_rows(table: Any) -> np.ndarray:
-    import pyarrow.compute as pc
-
     blank = np.ones(len(table), bool)
     for column in table.columns:
         blank &= np.array(pc.equal(pc.utf8_trim_whitespace(column), "").fill_null(True))

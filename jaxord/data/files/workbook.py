@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyarrow
+lazy from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from jaxord.data.dtypes import EXACT_IN_FLOAT
 from jaxord.data.files.footer import MOST_FOOTER_ROWS, footer_rows
@@ -15,6 +17,7 @@ from jaxord.data.files.options import Reading
 from jaxord.data.values import MISSING_WORDS, native
 from jaxord.errors import DataError
 from jaxord.messages import listed, nearest
+lazy from jaxord.data.files.cells import ALWAYS_MISSING, typed
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _HEAD_ROWS = 200
@@ -44,8 +47,6 @@ def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
 
 
 def _sheet(path: Path, wanted: str | None) -> list[list[Any]]:
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     with CalamineWorkbook.from_path(path) as book:
         sheets = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
         names = [one.name for one in sheets]
@@ -64,10 +65,6 @@ def _text(cell: Any) -> str:
 
 def _column(name: str, cells: Sequence[Any], mark: str | None) -> Any:
     """A column of text stays text. Among numbers, a text may be a number too, or say "missing"."""
-    import pyarrow
-
-    from jaxord.data.files.cells import ALWAYS_MISSING, typed
-
     cells = [cell.strip() if isinstance(cell, str) else cell for cell in cells]
     kinds = set(map(type, cells)) - {str}
     texts = list({cell for cell in cells if isinstance(cell, str)})

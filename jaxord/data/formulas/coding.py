@@ -148,7 +148,7 @@ class Coding:
 
     def keeping(
         self, formulas: Mapping[str, Iterable[int]], aliases: Iterable[Alias] = ()
-    ) -> "Coding":
+    ) -> Coding:
         """The same matrix, of which the formulas use only these columns."""
         kept = {name: tuple(columns) for name, columns in formulas.items()}
         return replace(self, formulas=kept, aliases=tuple(aliases))

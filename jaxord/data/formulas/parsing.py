@@ -53,7 +53,7 @@ class Expression:
     variables: tuple[str, ...]
 
     @classmethod
-    def column(cls, name: str) -> "Expression":
+    def column(cls, name: str) -> Expression:
         """A column as it is."""
         return cls(name, "_0", (name,))
 

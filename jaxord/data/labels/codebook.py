@@ -11,9 +11,11 @@ from functools import reduce
 from typing import Any
 
 import pandas as pd
+lazy import pyarrow
 
 from jaxord.data.values import locate, native
 from jaxord.errors import DataError
+lazy from jaxord.data.labels.non_answers import PHRASES, codebook_of_categories
 
 ATTRIBUTE = "codebooks"
 
@@ -62,18 +64,18 @@ class Codebook:
             places.append(label if label >= 0 else code)
         return places
 
-    def keeping(self, labels: Collection[Any]) -> "Codebook":
+    def keeping(self, labels: Collection[Any]) -> Codebook:
         """With these non-answers taken as answers."""
         return replace(self, non_answers=tuple(v for v in self.non_answers if v not in labels))
 
-    def in_order_of(self, categories: list[Any]) -> "Codebook":
+    def in_order_of(self, categories: list[Any]) -> Codebook:
         """With these labels in this order, in the places that they had between them."""
         codes, chosen = dict(zip(self.labels, self.codes, strict=True)), set(categories)
         moved = iter(label for label in categories if label in codes)
         labels = tuple(next(moved) if label in chosen else label for label in codes)
         return replace(self, codes=tuple(map(codes.get, labels)), labels=labels)
 
-    def joined(self, other: "Codebook") -> "Codebook":
+    def joined(self, other: Codebook) -> Codebook:
         """For both columns, end to end. A label keeps the first code that it was given."""
         codes = dict(zip(self.labels, self.codes, strict=True))
         for label, code in zip(other.labels, other.codes, strict=True):
@@ -81,7 +83,7 @@ class Codebook:
         non_answers = tuple(dict.fromkeys(self.non_answers + other.non_answers))
         return Codebook(tuple(codes.values()), tuple(codes), non_answers, self.all_real)
 
-    def renamed(self, names: Mapping[Any, Any]) -> "Codebook":
+    def renamed(self, names: Mapping[Any, Any]) -> Codebook:
         labels, non_answers = (
             tuple(names.get(label, label) for label in own)
             for own in (self.labels, self.non_answers)
@@ -131,7 +133,7 @@ def codebook_of(dtype: Any) -> Codebook:
 class Labelled(pd.Categorical):
     """A categorical that keeps its codebook when its categories are changed."""
 
-    def _carrying(self, changed: Any, codebook: Codebook) -> "Labelled":
+    def _carrying(self, changed: Any, codebook: Codebook) -> Labelled:
         categories = changed.categories.rename(None if codebook == NO_CODEBOOK else codebook)
         return Labelled.from_codes(changed.codes, categories, changed.ordered)
 
@@ -159,10 +161,6 @@ class Labelled(pd.Categorical):
 
     def __arrow_array__(self, type: Any = None) -> Any:
         """A file may not get the codebook. If it would then rank a non-answer, it has no order."""
-        import pyarrow
-
-        from jaxord.data.labels.non_answers import PHRASES, codebook_of_categories
-
         declared = set(codebook_of(self.dtype).non_answers).intersection(self.categories)
         evident = declared.issubset(codebook_of_categories(self.categories, PHRASES).non_answers)
         plain = pd.Categorical.from_codes(self.codes, self.categories, self.ordered and evident)

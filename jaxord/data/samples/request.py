@@ -78,7 +78,7 @@ class Request:
         """The columns in which a non-answer is missing, and not a group of its own."""
         return {*self.outcome.variables, *scored_variables(self.expressions)}
 
-    def resolved(self, source: Source) -> "Request":
+    def resolved(self, source: Source) -> Request:
         """Checked, and with each value that it names spelt as the data spell it."""
         self._check(source)
         formulas = {

@@ -93,7 +93,7 @@ class Sample:
 
     def recoded(
         self, y: np.ndarray, levels: tuple[Any, ...], weights: np.ndarray | None = None
-    ) -> "Sample":
+    ) -> Sample:
         """The same rows with another outcome, and perhaps other weights."""
         weights = self.weights if weights is None else weights
         summary = replace(

@@ -101,7 +101,7 @@ def _as_mask(values: Any, what: str = "Each condition") -> np.ndarray:
         return np.asarray(values)
     try:
         return np.asarray(pd.Series(values).astype("boolean").fillna(False), bool)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{what} must be true or false (or 1 or 0) in each row.") from None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import jax
@@ -29,8 +29,6 @@ from jaxord.engine.execution.building import (
 )
 from jaxord.engine.execution.compilation import put
 from jaxord.engine.execution.devices import Placement, in_parallel
-
-Result = TypeVar("Result")
 
 # Blocks and copies on devices live here, not in their owners, so that a fit holds only its data.
 _staged: WeakKeyDictionary[object, dict[Any, Any]] = WeakKeyDictionary()
@@ -161,7 +159,7 @@ class Matrix:
 
         return kept(owner, (key, chunk.index, device), make) if self.stays else make()
 
-    def map(
+    def map[Result](
         self, task: Callable[[Chunk, Columns, Any], Result], jobs: Sequence[Any] = (None,)
     ) -> Iterator[Result]:
         """Run `task(chunk, x, job)` for every chunk and, within it, every job."""

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
+lazy from importlib.metadata import entry_points
 
 import jax
 
@@ -14,9 +15,6 @@ from jaxord.engine.arrays import bucket, power_of_two_above, power_of_two_below
 from jaxord.engine.execution.compilation import Kernel
 from jaxord.engine.execution.memory import host_memory
 from jaxord.errors import DataError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 CPU_BLOCK_ROWS = 512
 """A block's columns and temporaries then stay in a core's own cache."""
@@ -137,8 +135,6 @@ def choose(device: Any = None) -> Placement:
 
 
 def _cuda_plugins() -> str:
-    from importlib.metadata import entry_points
-
     plugins = [one.dist for one in entry_points(group="jax_plugins") if "cuda" in one.name]
     return ", ".join(f"{one.name} {one.version}" for one in plugins if one)
 
@@ -167,7 +163,7 @@ def _pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="jaxord")
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Iterator[Result]:
     """Map on threads, in order. Few items are in flight, so memory is bounded and Ctrl-C prompt."""

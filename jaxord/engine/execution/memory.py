@@ -3,19 +3,17 @@
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+lazy import psutil
+
 CONTROL_GROUPS, OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def host_memory() -> int:
     """Bytes: the machine's, or fewer if a container or a batch system sets a limit."""
-    import psutil
-
     return min([int(psutil.virtual_memory().total), *_group_limits()])
 
 
 def memory_in_use() -> int:
-    import psutil
-
     return int(psutil.Process().memory_info().rss)
 
 

@@ -31,14 +31,14 @@ class Jumps(NamedTuple):
             [carried + a_high * low + a_low * high + self.increment[0] + overflow, new_low]
         )
 
-    def after(self, other: "Jumps") -> "Jumps":
+    def after(self, other: Jumps) -> Jumps:
         scaling = Jumps(self.multiplier, np.zeros_like(self.increment))
         return Jumps(scaling(other.multiplier), self(other.increment))
 
-    def part(self, which: slice) -> "Jumps":
+    def part(self, which: slice) -> Jumps:
         return Jumps(self.multiplier[:, which], self.increment[:, which])
 
-    def powers(self, count: int) -> "Jumps":
+    def powers(self, count: int) -> Jumps:
         """This one jump, made 0, 1, …, `count` − 1 times."""
         table, doubled = Jumps(_halves(1), _halves(0)), self
         while (known := table.multiplier.shape[1]) < count:

@@ -105,7 +105,7 @@ class GroupLikelihood:
         if params.ndim > 1:
             yield (
                 slice(0, self.weights.shape[1]),
-                np.hstack(list(map(self._scores_of, params, range(len(params))))),
+                np.hstack(list(map(self._scores_of, params, range(len(params)), strict=True))),
             )
             return
         pieces = self.pieces(params, gradients=True)

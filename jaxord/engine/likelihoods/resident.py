@@ -68,8 +68,10 @@ def solve_resident(
     def solved(first: int) -> tuple[range, State, np.ndarray]:
         batch = range(first, min(first + count, members.stop))
         device = placement.device((first - members.start) // count)
-        result = _solve(device, task, *arrays(device, first, count))
-        return batch, *take(result, slice(len(batch)))
+        state, present = take(
+            _solve(device, task, *arrays(device, first, count)), slice(len(batch))
+        )
+        return batch, state, present
 
     return in_parallel(solved, members[::count], placement.workers)
 
@@ -99,9 +101,14 @@ def _solve(task: _Task, start: Start, columns: Any, data: Any, stream: Any) -> t
     scores, by_level = total(_first_order, full[None], task.levels)
     near = start.free + scores @ start.basis @ start.covariance
     near = jnp.where((by_level > 0).all(1, keepdims=True), near, np.nan)
-    objective = partial(constrained(likelihood, start.basis, start.fixed), members=None)
-    evaluate, slope = partial(objective, order=2), partial(objective, order=1)
-    return maximise_traced(evaluate, near, task.rules, slope), by_level > 0
+    objective = constrained(likelihood, start.basis, start.fixed)
+    state = maximise_traced(
+        lambda free: objective(free, None, 2),
+        near,
+        task.rules,
+        lambda free: objective(free, None, 1),
+    )
+    return state, by_level > 0
 
 
 def _first_order(

@@ -64,7 +64,7 @@ class TracedRows:
         scores = row_scores(self.model, params[None], inputs, self.y[None], self.weights[None])
         return jnp.where(self.weights > 0, scores, 0).T
 
-    def frozen(self) -> "TracedRows":
+    def frozen(self) -> TracedRows:
         """With data that nothing is differentiated by."""
         x, weights = jax.lax.stop_gradient((self.x, self.weights))
         return replace(self, x=x, weights=weights)

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.linalg import solve_banded
+lazy from scipy.linalg.lapack import dpttrf
 
 from jaxord.engine.arrays import namespace, where_needed
 from jaxord.engine.solver.linear import solve_definite
@@ -44,22 +46,22 @@ class Dense(NamedTuple):
 
     matrix: Any
 
-    def restricted(self, basis: Any) -> "Dense":
+    def restricted(self, basis: Any) -> Dense:
         if not sparse.issparse(basis):
             return Dense(basis.T @ self.matrix @ basis)
         return Dense(np.stack([basis.T @ one @ basis for one in self.matrix]))
 
-    def plus(self, diagonal: Any) -> "Dense":
+    def plus(self, diagonal: Any) -> Dense:
         return Dense(self.matrix + namespace(diagonal).diag(diagonal))
 
-    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> "Dense":
+    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> Dense:
         matrix, k = self.matrix.copy(), np.arange(diagonal.shape[1])
         matrix[:, k, k] += diagonal
         matrix[:, k[1:], k[:-1]] += beside
         matrix[:, k[:-1], k[1:]] += beside
         return Dense(matrix)
 
-    def holding(self, directions: Any) -> "Dense":
+    def holding(self, directions: Any) -> Dense:
         held = directions.mT @ directions
         kept = np.eye(held.shape[1]) - held
         typical = abs(self.curvatures()).mean(1)[:, None, None]
@@ -103,7 +105,7 @@ class Bordered(NamedTuple):
     border: np.ndarray
     corner: np.ndarray
 
-    def restricted(self, basis: Any) -> "Bordered":
+    def restricted(self, basis: Any) -> Bordered:
         """As for `Dense`, where `basis` passes the leading thresholds through as they are."""
         padded = self.diagonal.shape[1]
         count = int(np.count_nonzero(np.diff(basis.indptr[: padded + 1])))
@@ -115,15 +117,15 @@ class Bordered(NamedTuple):
             slopes.T @ self.corner @ slopes,
         )
 
-    def plus(self, diagonal: np.ndarray) -> "Bordered":
+    def plus(self, diagonal: np.ndarray) -> Bordered:
         count = self.diagonal.shape[1]
         corner = self.corner + np.diag(diagonal[count:])
         return self._replace(diagonal=self.diagonal + diagonal[:count], corner=corner)
 
-    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> "Bordered":
+    def plus_tridiagonal(self, diagonal: np.ndarray, beside: np.ndarray) -> Bordered:
         return self._replace(diagonal=self.diagonal + diagonal, beside=self.beside + beside)
 
-    def holding(self, directions: np.ndarray) -> "Bordered":
+    def holding(self, directions: np.ndarray) -> Bordered:
         """As for `Dense`, where the directions involve slopes alone."""
         slopes = directions[:, :, self.diagonal.shape[1] :]
         border = self.border - self.border @ slopes.swapaxes(1, 2) @ slopes
@@ -141,8 +143,6 @@ class Bordered(NamedTuple):
 
     def solve_thresholds(self, right: np.ndarray) -> np.ndarray:
         """The inverse of the tridiagonal part alone, times `right`."""
-        from scipy.linalg import solve_banded
-
         bands = np.zeros((len(right), 3, right.shape[1]))
         bands[:, 0, 1:], bands[:, 1], bands[:, 2, :-1] = self.beside, self.diagonal, self.beside
         return np.stack(
@@ -154,8 +154,6 @@ class Bordered(NamedTuple):
 
     def threshold_variances(self) -> np.ndarray:
         """The diagonal of the inverse of the first member's tridiagonal part."""
-        from scipy.linalg.lapack import dpttrf
-
         diagonal, beside = self.diagonal[0], self.beside[0]
         forward = dpttrf(diagonal, beside)[0]
         backward = dpttrf(diagonal[::-1], beside[::-1])[0]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.linalg.lapack import dposv
 
 from jaxord.engine.arrays import namespace
 
@@ -22,7 +23,7 @@ def solve_definite(matrices: Any, right: Any, least_pivot: float) -> tuple[Any, 
     """The solutions, which hold only for the members that are definite, and which those are."""
     xp, size = namespace(matrices, right), matrices.shape[1]
     if xp is np and size > _LARGE:
-        solved, pivots = zip(*map(_by_cholesky, matrices, right), strict=True)
+        solved, pivots = zip(*map(_by_cholesky, matrices, right, strict=True), strict=True)
         return np.stack(solved), np.array(pivots) > least_pivot
     definite = smallest_pivots(matrices) > least_pivot
     if xp is not np or not definite.all():
@@ -32,7 +33,5 @@ def solve_definite(matrices: Any, right: Any, least_pivot: float) -> tuple[Any, 
 
 def _by_cholesky(matrix: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, float]:
     """NumPy would factor it twice. SciPy takes too long to import for small fits."""
-    from scipy.linalg.lapack import dposv
-
     factor, solved, failed = dposv(matrix.T, right, lower=True)
     return solved, 0.0 if failed else float(factor.diagonal().min())

@@ -75,7 +75,7 @@ class State(NamedTuple):
     curvatures: Any
     """The information's diagonal when the last step was planned."""
 
-    def at(self, params: Any, evaluation: Evaluation) -> "State":
+    def at(self, params: Any, evaluation: Evaluation) -> State:
         return self._replace(params=params, **evaluation._asdict())
 
 

@@ -42,7 +42,7 @@ class JointCorrection(NamedTuple):
     trace_df: float
     floor: float = 0.0
     method: str = "Rao-Scott F"
-    parts: tuple[tuple[np.ndarray, "JointCorrection"], ...] = ()
+    parts: tuple[tuple[np.ndarray, JointCorrection], ...] = ()
 
 
 class Corrector(Protocol):

@@ -157,7 +157,7 @@ class ChoiceProblem(Problem):
         sample = self.sample.recoded(self.sample.y, self.sample.levels, weights)
         return replace(self, sample=sample, likelihood=self.likelihood.varied(weights[None]))
 
-    def without_level(self, level: int) -> "ChoiceProblem":
+    def without_level(self, level: int) -> ChoiceProblem:
         """The cases that chose another alternative, with this one out of their choice sets."""
         model, rows, sample = self.model, self.rows, self.sample
         weights = self.likelihood.weights[0] * (sample.y != level)
@@ -190,7 +190,7 @@ class ChoiceProblem(Problem):
         # A simulated likelihood's own error is far above this, and its Hessians are dear.
         return Rules(tolerance=1e-4, gain=1e-4) if self.model.spec.random else super().rules
 
-    def conditional(self) -> "ChoiceProblem":
+    def conditional(self) -> ChoiceProblem:
         """The conditional logit on the same columns, with no nests or random coefficients."""
         sample, model = self.sample, replace(self.model, spec=choice_of(self.model).conditional())
         likelihood = on_cases(
@@ -217,7 +217,7 @@ class ChoiceProblem(Problem):
         )
         try:
             return fit_problem(problem).loglik
-        except (ConvergenceError, DataError):
+        except ConvergenceError, DataError:
             return np.nan
 
     def prepared(self) -> tuple[Problem, np.ndarray]:

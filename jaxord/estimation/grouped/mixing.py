@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.stats import qmc
 
 from jaxord.engine.arrays import power_of_two_above
 from jaxord.engine.likelihoods.groups import GroupChunk
@@ -34,8 +35,6 @@ def common_arrays(spec: Choice) -> Common:
     each = -(-spec.draws // batches)
     points = np.zeros((batches, count, each), np.uint32)
     if count:
-        from scipy.stats import qmc
-
         sobol = qmc.Sobol(count, bits=32, rng=spec.seed).random(power_of_two_above(batches * each))
         points[:] = (sobol[: batches * each] * 2.0**32).reshape(batches, each, count).swapaxes(1, 2)
     log_weights = np.where(

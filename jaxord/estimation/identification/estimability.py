@@ -7,6 +7,7 @@ of the parameters is estimable if every such choice gives it the same value.
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+lazy from scipy.linalg import null_space
 
 from jaxord.data.formulas.coding import Alias, Coding
 from jaxord.data.formulas.factors import Values
@@ -71,8 +72,6 @@ def testable_part(model: Model, rows: np.ndarray, terms: Collection[str]) -> np.
     replaced = free_directions(model, without=terms) @ rows.T
     if not replaced.any():
         return rows
-    from scipy.linalg import null_space
-
     scales = np.linalg.norm(model.layout.free(rows), axis=1)
     replaced = replaced[replaced.any(1)] * scales
     kept = null_space(replaced / np.linalg.norm(replaced, axis=1, keepdims=True), rcond=1e-7).T

@@ -6,6 +6,7 @@ lets go either way has no value, like the log of 0/0.
 """
 
 import numpy as np
+lazy from scipy.optimize import linprog
 
 from jaxord.estimation.corrections.scores import level_scores, lists_outcomes
 from jaxord.estimation.problem import Problem
@@ -21,8 +22,6 @@ def forced_signs(
 
     The columns of `flat` span the directions without a peak.
     """
-    from scipy.optimize import linprog
-
     positions, layout = np.flatnonzero(signs), problem.model.layout
     suitable = problem.model.spec.is_linear and lists_outcomes(problem)
     if not suitable or flat.shape[1] == 1 or len(positions) > _MOST_PARAMETERS:

@@ -31,7 +31,7 @@ class Design:
         return Layout(self.spec.family, self.coding, range(self.spec.levels), traced=True)
 
     @cached_property
-    def pilot(self) -> "Design":
+    def pilot(self) -> Design:
         assert self.spec.pilot is not None
         return Design(self.spec.pilot, replace(self.coding, offset=None))
 

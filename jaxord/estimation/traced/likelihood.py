@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy import sparse
+lazy from scipy.sparse.linalg import splu
 
 from jaxord.engine.solver import barrier
 from jaxord.errors import DataError
@@ -109,8 +110,6 @@ class LogLikelihood:
 
     @cached_property
     def _log_determinant(self) -> float:
-        from scipy.sparse.linalg import splu
-
         report = self._layout.report
         if report.shape[0] == report.shape[1]:
             diagonal = splu(sparse.csc_array(report)).U.diagonal()

@@ -48,7 +48,7 @@ class Reference:
         usual = np.where(self.unusable, f"none: {NO_VARIANCE}", WALD)
         return np.where(self.corrected, self.name, usual).astype(object)
 
-    def without(self, unknown: np.ndarray) -> "Reference":
+    def without(self, unknown: np.ndarray) -> Reference:
         """The same, with no test or interval for some of the estimates."""
         errors = np.where(unknown, np.nan, self.errors)
         return replace(self, errors=errors, corrected=self.corrected & ~unknown)

@@ -51,7 +51,7 @@ class NullFit:
         pieces = self.problem.likelihood.scores(layout.full_from_free(self.free))
         return ((units, scores @ effect) for units, scores in pieces)
 
-    def hypothesis(self, rows: np.ndarray, given: np.ndarray | None = None) -> "Hypothesis":
+    def hypothesis(self, rows: np.ndarray, given: np.ndarray | None = None) -> Hypothesis:
         """That `rows @ params` is as it is here, in the model where `given @ params` is too."""
         assert self.scores is not None
         given = rows[:0] if given is None else given

@@ -46,15 +46,15 @@ class Totals:
     jacobian: np.ndarray
     weight: np.ndarray
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         return Totals(
             self.values + other.values, self.jacobian + other.jacobian, self.weight + other.weight
         )
 
-    def __sub__(self, other: "Totals") -> "Totals":
+    def __sub__(self, other: Totals) -> Totals:
         return Totals(self.values - other.values, self.jacobian - other.jacobian, self.weight)
 
-    def unless(self, unknown: object) -> "Totals":
+    def unless(self, unknown: object) -> Totals:
         return replace(self, values=np.full(self.values.shape, np.nan)) if unknown else self
 
 

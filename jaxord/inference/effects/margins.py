@@ -43,7 +43,7 @@ class Margin:
     terms: tuple[tuple[np.ndarray, np.ndarray], ...] = ()
     deviations: Deviations | None = None
 
-    def __sub__(self, other: "Margin") -> "Margin":
+    def __sub__(self, other: Margin) -> Margin:
         one = np.ones(len(self.jacobian))
         gaps = self.values - other.values
         # Means that are equal by construction differ only by rounding, which is not to be tested.
@@ -51,18 +51,16 @@ class Margin:
         difference = self._combined(other, gaps, one, -one)
         return replace(difference, terms=(*self.terms, *((-a, b) for a, b in other.terms)))
 
-    def __truediv__(self, other: "Margin") -> "Margin":
+    def __truediv__(self, other: Margin) -> Margin:
         with np.errstate(all="ignore"):
             ratio, inverse = self.values / other.values, 1 / other.values[0]
             return self._combined(other, ratio, inverse, -ratio[0] * inverse)
 
-    def __mul__(self, factor: float) -> "Margin":
+    def __mul__(self, factor: float) -> Margin:
         scale = np.full(len(self.jacobian), factor)
         return self._combined(self, self.values * factor, scale, np.zeros(len(scale)))
 
-    def _combined(
-        self, other: "Margin", values: np.ndarray, a: np.ndarray, b: np.ndarray
-    ) -> "Margin":
+    def _combined(self, other: Margin, values: np.ndarray, a: np.ndarray, b: np.ndarray) -> Margin:
         """A function of both, with the derivatives `a` and `b`."""
         mine, theirs = self.deviations, other.deviations
 
@@ -77,7 +75,7 @@ class Margin:
         at_edge = self.at_edge | other.at_edge
         return Margin(values, jacobian, at_edge, (), deviations if mine and theirs else None)
 
-    def as_multiple(self, factor: float, gradient: np.ndarray) -> "Margin":
+    def as_multiple(self, factor: float, gradient: np.ndarray) -> Margin:
         """The same, known to be `factor` times something else that is estimated too.
 
         A product's standard error grows with it (MacKinnon, Lockwood and Williams 2004).
@@ -88,7 +86,7 @@ class Margin:
         growth = np.broadcast_to(gradient / factor, rest.shape)
         return replace(self, terms=(*self.terms, (2 * rest, growth)))
 
-    def cumulative(self, fit: Estimate) -> "Margin":
+    def cumulative(self, fit: Estimate) -> Margin:
         own = self.deviations
         deviations = own and (lambda: own().cumsum(1)[:, :-1])
         margin = probability(fit, self.values.cumsum(1)[:, :-1], self.jacobian.cumsum(0)[:-1])

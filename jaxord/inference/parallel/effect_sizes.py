@@ -53,7 +53,7 @@ class Sizes:
             return self._groups.shift(
                 self._refitted(freed), self._refitted([*freed, *terms]), terms
             )
-        except (ConvergenceError, DataError):
+        except ConvergenceError, DataError:
             return shift
 
     @property
@@ -75,7 +75,7 @@ class Sizes:
         return Groups(self.fit)
 
     @cached_property
-    def _approximation(self) -> "_Quadratic | None":
+    def _approximation(self) -> _Quadratic | None:
         """About the free estimates; or, where they are unsound, one scoring step from the fit."""
         free, fit = self.free, self.fit
         constraints = {term: equal_slopes(free.model, [term]) for term in self.terms}

@@ -45,7 +45,7 @@ def verdicts(
     do so at Bonferroni's level.
     """
     whole, *p_values = evidence.p_value
-    first, *shifts = map(Shift, evidence.probability_shift, evidence.probability_ratio)
+    first, *shifts = map(Shift, evidence.probability_shift, evidence.probability_ratio, strict=True)
     level = alpha if whole < alpha else alpha / len(p_values)
     each = [
         BY_CHANCE if level <= p < alpha else verdict(p, shift, alpha, tolerance)

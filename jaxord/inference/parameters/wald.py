@@ -1,6 +1,7 @@
 """Tests of linear hypotheses, in the form that suits the fit's standard errors."""
 
 import numpy as np
+lazy from scipy.linalg import qr
 
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.layout import Layout
@@ -14,8 +15,6 @@ from jaxord.inference.calibration.reference import reference_for
 
 def independent_rows(rows: np.ndarray) -> np.ndarray:
     """The positions of as many independent rows as there are."""
-    from scipy.linalg import qr
-
     if not len(rows):
         return np.zeros(0, int)
     lengths = np.linalg.norm(rows, axis=1)

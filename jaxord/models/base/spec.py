@@ -119,7 +119,7 @@ class Spec:
         return False
 
     @property
-    def pilot(self) -> "Spec | None":
+    def pilot(self) -> Spec | None:
         """A linear model on the same columns, in which it will `search` for a start."""
         return None
 
@@ -193,7 +193,7 @@ class Spec:
         return replace(self, levels=self.levels - 1)
 
     def labels_of(
-        self, smaller: "Spec", parameters: Sequence[Parameter], levels: Sequence[Any]
+        self, smaller: Spec, parameters: Sequence[Parameter], levels: Sequence[Any]
     ) -> set[str] | None:
         """Its labels for a `smaller` model's `parameters`, if that only lacks some of its own."""
         alike = smaller.freeing(()) == self.freeing(())

@@ -43,7 +43,7 @@ class Choice(Spec):
     def is_conditional(self) -> bool:
         return not self.nests and not self.random
 
-    def conditional(self) -> "Choice":
+    def conditional(self) -> Choice:
         """With no nests or random coefficients."""
         return Choice(self.levels, self.case, self.alternative, self.reference)
 
@@ -109,7 +109,7 @@ class Choice(Spec):
         diagonal = {self._spread_label(one.name, one.name) for one in smaller.random}
         return diagonal | {parameter.label for parameter in parameters if parameter.kind != "sd"}
 
-    def _extends(self, smaller: "Choice") -> bool:
+    def _extends(self, smaller: Choice) -> bool:
         """Whether it keeps the smaller's reference, nests, panels, draws and distributions."""
         before, after = (
             {(one.name, one.distribution) for one in spec.random} for spec in (smaller, self)

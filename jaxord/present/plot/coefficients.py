@@ -75,7 +75,8 @@ def _draw(fit: Estimate, table: pd.DataFrame, ax: Axes | None) -> tuple[Axes, di
 
     intervals("", 0, style.INK)
     offsets = np.linspace(-0.3, 0.3, len(levels) + 2)[1:-1] * 1.3
-    handles = list(map(intervals, levels, offsets, style.colours(len(levels), fit.summary.ordered)))
+    colours = style.colours(len(levels), fit.summary.ordered)
+    handles = list(map(intervals, levels, offsets, colours, strict=True))
     null, references = float(ratios), table.y[table.kind == "reference"].tolist()
     ax.plot([null] * len(references), references, "o", color=style.FAINT, mfc="white", ms=4.5)
     ax.axvline(null, color=style.FAINT, linewidth=0.8, zorder=0)

@@ -1,5 +1,7 @@
 """The plot of a scan."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -63,7 +65,7 @@ def _intervals(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Axes:
             ha="right",
             va="center",
         )
-    style.row_labels(ax, list(map(_row_name, table.variable, table.term, table.level)))
+    style.row_labels(ax, list(map(_row_name, table.variable, table.term, table.level, strict=True)))
     if are_ratios:
         style.ratio_axis(ax)
     ax.set_xlabel(str(drawn.measure.iloc[0]).capitalize() if are_ratios and len(drawn) else "Slope")
@@ -85,7 +87,11 @@ def _p_values(table: pd.DataFrame, alpha: float, ax: Axes | None) -> Axes:
         x, y = places[k] / len(each), heights[k] / ax.get_ylim()[1]
         if all(abs(x - other) > 0.2 or abs(y - above) > 0.04 for other, above in written):
             side, name = 1 if x < 0.8 else -1, style.label(each.variable[k], 20, 1)
-            place = {"xytext": (5 * side, 0), "textcoords": "offset points", "va": "center"}
+            place: dict[str, Any] = {
+                "xytext": (5 * side, 0),
+                "textcoords": "offset points",
+                "va": "center",
+            }
             ha = "left" if side > 0 else "right"
             ax.annotate(name, (places[k], heights[k]), size="x-small", ha=ha, **place)
             written.append((x, y))

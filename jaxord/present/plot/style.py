@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+lazy from matplotlib import pyplot
 
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
@@ -29,8 +30,6 @@ _OKABE_ITO = [
 
 def axes(ax: Axes | None, height: float = 4.2) -> Axes:
     if ax is None:
-        from matplotlib import pyplot
-
         ax = pyplot.subplots(figsize=(7, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
