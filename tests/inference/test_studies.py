@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import jaxord as jo
 from benchmarks.timing import peak_megabytes
+from jaxord.api.studies import running
 from jaxord.api.studies.dependence import correlation
 from jaxord.engine.execution import devices
 from tests import datasets
@@ -75,7 +76,8 @@ ANALYSES = {
 @pytest.mark.filterwarnings("ignore::jaxord.FitWarning")
 @pytest.mark.parametrize("name", ANALYSES)
 @pytest.mark.parametrize("n", [60, 500])
-def test_a_study_is_a_loop_of_simulate_and_the_front_door(name, n):
+def test_a_study_is_a_loop_of_simulate_and_the_front_door(monkeypatch, name, n):
+    monkeypatch.setattr(running, "FEWEST_BATCHED", 1)
     truth, runs, (model, formula, options) = mixed(), 12, ANALYSES[name]
     changes = {"model": model, "formula": formula, **options}
     study = jo.simulation_study(truth, n, runs, seed=3, per_run=True, **changes)

@@ -20,6 +20,9 @@ from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.traced.runs import runs_in_a_block
 
+FEWEST_BATCHED = 32
+"""Fewer runs would not repay compiling the batch."""
+
 Analyses = Mapping[Any, Mapping[str, Any]]
 Effects = Mapping[str, Sequence[float]]
 
@@ -74,7 +77,8 @@ def run(population: Population, n: int, plan: Plan) -> list[Result]:
         made = analysis(population, n, changes, plan.question)
         keys = {} if name is None else {"analysis": name}
         results.append(Result(keys, made, level_map(made), Answers.blank(made.names, plan.runs)))
-    batches = [batch_for(result.analysis, result.levels) for result in results]
+    is_long = plan.runs >= FEWEST_BATCHED
+    batches = [batch_for(one.analysis, one.levels) if is_long else None for one in results]
 
     def task(number: int) -> tuple[Block, list[Any]]:
         block = population.block(n, plan.seed, number)

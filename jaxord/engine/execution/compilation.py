@@ -17,14 +17,11 @@ import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 from platformdirs import user_cache_path
 
-_QUICK = "xla_cpu_use_fusion_emitters"
 _CPU_OPTIONS: dict[str, Any] = {
     # Chunks already run on one thread each; splitting a block again only adds waiting.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     # The library is fast at matrix products, but slow at the short sums inside a row.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
-    # These emitters compile in half the time, and most of their loops run as fast.
-    _QUICK: False,
     # Higher levels compile for longer, and unroll some loops to their harm.
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
@@ -40,13 +37,11 @@ class Kernel:
     """Decorates `function(static, *arrays)`, and is called as `kernel(device, static, *arrays)`.
 
     `static` is hashable and known at compile time. The result is NumPy. One that `overwrites` its
-    first array uses that memory for its result. One that `runs_long` is worth a slower compiler.
+    first array uses that memory for its result.
     """
 
-    def __init__(
-        self, function: Callable[..., Any], overwrites: bool = False, runs_long: bool = False
-    ) -> None:
-        self.function, self.overwrites, self.runs_long = function, overwrites, runs_long
+    def __init__(self, function: Callable[..., Any], overwrites: bool = False) -> None:
+        self.function, self.overwrites = function, overwrites
 
     def __call__(self, device: Any, static: Hashable, *arrays: Any) -> Any:
         executable = self.compiled(device, static, *arrays)
@@ -79,9 +74,7 @@ class Kernel:
                 assert all(out.dtype != np.float32 for out in jax.tree.leaves(lowered.out_info))
                 if len(_compiled) >= MOST_KEPT:
                     del _compiled[next(iter(_compiled))]
-                _compiled[key] = _build_or_load(
-                    partial(_build, lowered, device.platform, self.runs_long)
-                )
+                _compiled[key] = _build_or_load(lowered, device.platform)
             return _compiled[key]
 
 
@@ -109,32 +102,31 @@ def put(array: Any, device: Any) -> Any:
         return jax.device_put(array, device, may_alias=True)
 
 
-def _build_or_load(build: Callable[[], Any]) -> Any:
+def _build_or_load(lowered: Any, platform: str) -> Any:
     """JAX never rewrites a cache entry that was cut short, nor says which it is, so all go."""
     with _disk_cache() as folder, warnings.catch_warnings():
         if folder is None:
-            return build()
+            return _build(lowered, platform)
         warnings.filterwarnings("error", _DAMAGED)
         try:
-            return build()
+            return _build(lowered, platform)
         except UserWarning:
             for entry in folder.glob("jit_*-cache"):
                 entry.unlink(missing_ok=True)
         warnings.filterwarnings("ignore", _DAMAGED)
-        return build()
+        return _build(lowered, platform)
 
 
-def _build(lowered: Any, platform: str, runs_long: bool) -> Any:
-    options = {name: on for name, on in _CPU_OPTIONS.items() if not (runs_long and name == _QUICK)}
+def _build(lowered: Any, platform: str) -> Any:
     try:
-        return lowered.compile(options if platform == "cpu" else None)
+        return lowered.compile(_CPU_OPTIONS if platform == "cpu" else None)
     except jax.errors.JaxRuntimeError as error:
         # XLA's tuning options come and go between releases, and none changes a result.
-        unknown = [name for name in options if name in str(error)]
+        unknown = [name for name in _CPU_OPTIONS if name in str(error)]
         if not unknown:
             raise
         del _CPU_OPTIONS[unknown[0]]
-        return _build(lowered, platform, runs_long)
+        return _build(lowered, platform)
 
 
 def _cache_folder() -> Path | None:

@@ -1,7 +1,6 @@
 """Replicates that are drawn and solved in one kernel, on a matrix that stays on the device."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -76,7 +75,7 @@ def solve_resident(
     return in_parallel(solved, members[::count], placement.workers)
 
 
-@partial(Kernel, runs_long=True)
+@Kernel
 def _solve(task: _Task, start: Start, columns: Any, data: Any, stream: Any) -> tuple[State, Array]:
     x, own_y, own_weights, blocks = data
     capacity, _, block_rows = own_y.shape
