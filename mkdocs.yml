@@ -18,6 +18,7 @@ nav:
   - results.md
   - data.md
   - files.md
+  - scans.md
   - surveys.md
   - small-samples.md
   - resampling.md

@@ -205,6 +205,7 @@ def test_a_raw_year_and_its_square(model):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The scale's")
 def test_a_raw_year_in_the_scale():
     data = DATA.assign(year=1990 + DATA.g)
     assert_allclose(

@@ -33,7 +33,7 @@ def test_a_small_fit_and_its_summary_compile_one_kernel():
 
 
 @pytest.mark.parametrize("model", [jo.ordinal, jo.multinomial])
-@pytest.mark.parametrize(("rows", "other_rows"), [(600, 7000), (20_000, 90_000)])
+@pytest.mark.parametrize(("rows", "other_rows"), [(600, 7000), (9000, 40_000), (50_000, 300_000)])
 def test_a_second_fit_in_the_bucket_compiles_nothing(model, rows, other_rows):
     fit = model("y ~ x + z + f", datasets.synthetic(rows), device="cpu")
     with compilations() as compiled:

@@ -78,6 +78,7 @@ def test_the_parameter_maps_agree_dense_or_sparse(name, seed):
         assert_allclose(layout.full(reported), model.layout.full_from_free(free), atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:The scale's")
 def test_centring_leaves_each_linear_predictor_as_the_formula_states_it():
     frame = data().assign(x=data().x + 50)
     model = jo.ordinal("y ~ x", frame, scale="~ x").estimate.model

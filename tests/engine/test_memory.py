@@ -91,4 +91,4 @@ def test_a_containers_limit(tmp_path, monkeypatch, own, files):
     monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
     data = datasets.synthetic(200_000).assign(id=np.arange(200_000) % 1000)
     with pytest.raises(jo.DataError, match=r"this process has 2\.0 GB"):
-        jo.ordinal("y ~ C(id)", data)
+        jo.ordinal("y ~ x:C(id)", data)

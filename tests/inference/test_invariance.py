@@ -167,7 +167,7 @@ def test_a_study_in_other_units_and_from_another_origin(unit, origin):
     pilots = (
         jo.ordinal("y ~ x + f", rows) for rows in (data, data.assign(x=(data.x + origin) * unit))
     )
-    one, other = (jo.power(pilot, 200, runs=20, seed=1, alpha=0.3).power for pilot in pilots)
+    one, other = (jo.power(pilot, 200, runs=32, seed=1, alpha=0.3).power for pilot in pilots)
     assert_allclose(one, other)
 
 

@@ -45,13 +45,13 @@ class Kernel:
 
     def __call__(self, device: Any, static: Hashable, *arrays: Any) -> Any:
         executable = self.compiled(device, static, *arrays)
-        with jax.enable_x64(True), jax.transfer_guard("allow"):
+        with jax.enable_x64(True), jax.transfer_guard("allow"), jax.disable_jit(False):
             return jax.tree.map(np.asarray, executable(*arrays))
 
     def staying(self, device: Any, static: Hashable, *arrays: Any) -> Any:
         """The result, left on the device."""
         executable = self.compiled(device, static, *arrays)
-        with jax.enable_x64(True), jax.transfer_guard("allow"):
+        with own_settings():
             return executable(*arrays)
 
     def compiled(self, device: Any, static: Hashable, *arrays: Any) -> Any:

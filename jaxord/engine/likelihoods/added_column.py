@@ -11,14 +11,11 @@ from jax import Array
 from jaxord.engine.arrays import power_of_two_above, take
 from jaxord.engine.execution.compilation import Kernel
 from jaxord.engine.execution.devices import in_parallel
-from jaxord.engine.likelihoods.assembly import assemble
-from jaxord.engine.likelihoods.derivatives import block_sums
+from jaxord.engine.likelihoods.in_kernel import maximise_rows
 from jaxord.engine.likelihoods.rows import RowLikelihood, sum_rows
-from jaxord.engine.solver.information import Evaluation
-from jaxord.engine.solver.newton import Rules, Status, maximise_traced
-from jaxord.engine.solver.objectives import constrained
+from jaxord.engine.solver.newton import Rules, Status
 
-_RULES = Rules(tolerance=1e-7, iterations=15)
+_RULES = Rules(iterations=15)
 _CPU_MEMBERS, _MOST_MEMBERS, _MOST_VALUES = 16, 256, 1 << 24
 
 
@@ -90,13 +87,10 @@ def _solve(
         scale = 4 * jnp.sqrt((own_weights * away**2).sum() / total)
         own = x.at[:, column].set(away / scale), y, own_weights[:, None], blocks
 
-        def likelihood(params: Array, members: Any, order: int) -> Evaluation:
-            return assemble(
-                model, sum_rows((block_sums, model, (order,), 1), params, columns, *own)
-            )
+        def sums(function: Any, params: Array, order: int) -> Any:
+            return sum_rows((function, model, (order,), 1), params, columns, *own)
 
-        objective = constrained(likelihood, basis, fixed)
-        state = maximise_traced(lambda free: objective(free, None, 2), start[None], _RULES)
+        state = maximise_rows(model, sums, (basis, fixed), start[None], _RULES, 2)
         free = jnp.where(state.status[0] == Status.CONVERGED, state.params[0], np.nan)
         ends = values.min(where=is_used, initial=np.inf), values.max(where=is_used, initial=-np.inf)
         return Solved(free, jnp.linalg.inv(state.information.dense()[0]), scale, *ends, total)

@@ -13,11 +13,10 @@ from jaxord.engine.execution.devices import in_parallel
 from jaxord.engine.execution.drawing import Drawn, draw
 from jaxord.engine.likelihoods.assembly import assemble
 from jaxord.engine.likelihoods.derivatives import block_sums, row_scores
+from jaxord.engine.likelihoods.in_kernel import maximise_rows
 from jaxord.engine.likelihoods.rows import RowLikelihood, sum_rows
 from jaxord.engine.likelihoods.slots import Inputs, RowModel
-from jaxord.engine.solver.information import Evaluation
-from jaxord.engine.solver.newton import Rules, State, maximise_traced
-from jaxord.engine.solver.objectives import constrained
+from jaxord.engine.solver.newton import Rules, State
 
 _CPU_MEMBERS, _MOST_MEMBERS, _WEIGHTS_ON_A_CARD = 16, 2048, 1 << 27
 
@@ -93,20 +92,11 @@ def _solve(task: _Task, start: Start, columns: Any, data: Any, stream: Any) -> t
         static = function, task.model, settings, task.parts
         return sum_rows(static, params, columns, x, y, weights, blocks)
 
-    def likelihood(params: Array, members: Any, order: int) -> Evaluation:
-        return assemble(task.model, total(block_sums, params, order))
-
     full = start.basis @ start.free + start.fixed
     scores, by_level = total(_first_order, full[None], task.levels)
     near = start.free + scores @ start.basis @ start.covariance
     near = jnp.where((by_level > 0).all(1, keepdims=True), near, np.nan)
-    objective = constrained(likelihood, start.basis, start.fixed)
-    state = maximise_traced(
-        lambda free: objective(free, None, 2),
-        near,
-        task.rules,
-        lambda free: objective(free, None, 1),
-    )
+    state = maximise_rows(task.model, total, (start.basis, start.fixed), near, task.rules, 1)
     return state, by_level > 0
 
 

@@ -34,7 +34,6 @@ class Status(IntEnum):
 
 
 _RUNNING, _CONVERGED, _FLAT, _STALLED, _EXHAUSTED, _UNDEFINED = np.array(list(Status))
-_NEAR = 0.5
 
 
 @dataclass(frozen=True)
@@ -171,34 +170,17 @@ def maximise(objective: Objective, start: np.ndarray, rules: Rules | None = None
     return jax.tree.map(_writable, state)
 
 
-def maximise_traced(
-    evaluate: Callable[[Any], Evaluation],
-    start: Any,
-    rules: Rules,
-    slope: Callable[[Any], Evaluation] | None = None,
-) -> State:
-    """`maximise` as one JAX computation, from a single choice of `start`.
-
-    Given `slope`, which leaves out the information, a short first step keeps that of the start.
-    """
+def maximise_traced(evaluate: Callable[[Any], Evaluation], start: Any, rules: Rules) -> State:
+    """`maximise` as one JAX computation, from a single choice of `start`."""
     # The first step has no length. So the objective is compiled once, inside the loop.
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(evaluate, start))
     state = init(start, blank)
     state = state._replace(value=state.value - np.inf, iterations=state.iterations - 1)
-
-    def stepped(state: State) -> State:
-        def cheaply(params: Any) -> Evaluation:
-            assert slope is not None
-            is_near = (state.iterations == 0) & (abs(state.direction).max(1) < _NEAR)
-            return jax.lax.cond(
-                (is_near | done(state)).all(),
-                lambda: slope(params)._replace(information=state.information),
-                lambda: evaluate(params),
-            )
-
-        return select(done(state), state, step(cheaply if slope else evaluate, state, rules))
-
-    state = jax.lax.while_loop(lambda state: ~done(state).all(), stepped, state)
+    state = jax.lax.while_loop(
+        lambda state: ~done(state).all(),
+        lambda state: select(done(state), state, step(evaluate, state, rules)),
+        state,
+    )
     status = jnp.where(state.iterations < 0, _UNDEFINED, state.status)
     return state._replace(status=status, iterations=jnp.maximum(state.iterations, 0))
 

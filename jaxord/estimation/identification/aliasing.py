@@ -10,7 +10,7 @@ from jax import Array
 from jaxord.data.formulas.coding import Alias, Coding
 from jaxord.engine.arrays import take
 from jaxord.engine.columns import Columns, cross_product
-from jaxord.engine.execution.blocks import Chunk, Matrix, sum_blocks
+from jaxord.engine.execution.blocks import Chunk, Matrix, add_up, sum_blocks
 from jaxord.engine.execution.compilation import Kernel
 from jaxord.estimation.matrices import Matrices
 from jaxord.messages import listed
@@ -22,6 +22,10 @@ _ROUNDING, _CLEARLY_OWN = 1e-14, 1e-5
 
 def cross_products(matrix: Matrix) -> np.ndarray:
     def task(chunk: Chunk, x: Columns, job: None) -> Any:
+        if isinstance(x, np.ndarray):  # BLAS is as quick, and needs no compiling
+            count = max(1, int(chunk.blocks) * matrix.width // 512)
+            parts = np.array_split(x[: chunk.blocks], count)
+            return add_up((some @ some.mT).sum(0) for some in parts)[None, None]
         return _cross_products(matrix.placement.device(chunk.index), None, x, chunk.blocks)
 
     return np.asarray(matrix.sum(task)[0, 0])
