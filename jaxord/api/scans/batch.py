@@ -85,13 +85,15 @@ def _plain_numbers(fit: Estimate, source: Source, names: Sequence[str]) -> dict[
 def _with_stand_in(fit: Estimate, call: Call) -> Problem | None:
     """The problem with one more column, which each exposure will replace."""
     data = call.source.pandas()
-    data[_STAND_IN] = np.random.default_rng(0).normal(size=len(data))
+    data[_STAND_IN] = np.random.default_rng(list(_STAND_IN.encode())).normal(size=len(data))
     wider = updated(replace(call, source=Source(data)), f". ~ . + `{_STAND_IN}`", {})
     problem = wider.set_up()[0]
     model, matrix = problem.model, problem.matrices.whole
     is_dense = matrix.plan.arrangement is None and isinstance(model.layout.basis, np.ndarray)
     is_small = model.layout.size <= _MOST_PARAMETERS and matrix.only_chunk is not None
-    return problem if is_dense and is_small and not model.may_cross else None
+    return (
+        problem if is_dense and is_small and not (model.may_cross or model.coding.aliases) else None
+    )
 
 
 def _findings(

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-NAMES = ["kind", "level", "term"]
 NUMBERS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
 
 
 class Finding(NamedTuple):
-    """A row of `names` and of `numbers` for each slope. A variable with no answer has NaN."""
+    """Each slope's kind, level and term, and its `numbers`. A variable with no answer has NaN."""
 
     names: Sequence[tuple[Any, ...]]
     numbers: np.ndarray
@@ -24,7 +23,7 @@ class Finding(NamedTuple):
 
 def failure(reason: str, nobs: int = 0) -> Finding:
     blank = np.full((1, len(NUMBERS)), np.nan)
-    return Finding([(None,) * len(NAMES)], blank, nobs, np.nan, reason)
+    return Finding([(None, None, None)], blank, nobs, np.nan, reason)
 
 
 def q_values(p_values: np.ndarray) -> np.ndarray:

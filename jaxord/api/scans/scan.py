@@ -12,7 +12,7 @@ from jaxord import progress
 from jaxord.api.call import Call
 from jaxord.api.fit import Fit
 from jaxord.api.scans.batch import batched_exposures
-from jaxord.api.scans.results import NAMES, NUMBERS, Finding, failure, table_of
+from jaxord.api.scans.results import NUMBERS, Finding, failure, table_of
 from jaxord.api.updating import updated
 from jaxord.data.formulas.parsing import parse_model, parse_terms, term_label, variables_of
 from jaxord.errors import ConvergenceError, DataError, FitWarning, warn
@@ -141,7 +141,8 @@ def _finding(base: Estimate, call: Call, exposure: str | None, conf_level: float
         note = "Its slopes have no standard errors, or too few clusters for a joint test."
     coding = fit.model.coding
     curves = [one.name for k, one in enumerate(coding.columns) if coding.is_basis(k)]
-    names = list(table[NAMES].itertuples(index=False, name=None))
+    slopes = [fit.model.layout.parameters[k] for k in table.index]
+    names = [(one.kind, one.level, one.term) for one in slopes]
     return Finding(names, table[NUMBERS].to_numpy(float), fit.summary.nobs, p_value, note, curves)
 
 
