@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.data.formulas.coding import CONSTANT, Coding
+from jaxord.data.formulas.coding import Coding
 from jaxord.models.base.cutpoints import cutpoint_names
 from jaxord.models.base.family import MAIN, Family, Linear, Parameter, Shared, Thresholds
 
@@ -64,7 +64,7 @@ def _of_column(
 ) -> list[Parameter]:
     made = coding.columns[column]
     equations = equations if made.level is None else [made.level]
-    kind = "intercept" if made.term == CONSTANT.term else kind
+    kind = "intercept" if made.is_constant else kind
     labels = [prefix + _label(level, made.name) for level in equations]
     return [
         Parameter(labels[k], kind, level, made.term, made.name, slot, k, column, prefix)

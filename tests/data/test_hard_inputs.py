@@ -277,3 +277,18 @@ def test_recode():
     assert data.h[3] == 7
     with pytest.raises(jo.DataError, match="holds 7, which no new level takes"):
         jo.recode(data, values={"h": {"Poor": [4, 5], "Good": [1, 2, 3]}})
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_subsets_arithmetic_does_not_wrap_around(dtype):
+    data = DATA.astype({"g": dtype})
+    fit = jo.ordinal("y ~ x", data, subset="abs(g - 15) * 20 < 150")
+    assert fit.nobs == DATA.g.between(8, 22).sum()
+
+
+def test_a_predictor_called_intercept_is_a_slope():
+    fit = jo.ordinal("y ~ Intercept", DATA.rename(columns={"x": "Intercept"}))
+    assert fit.tidy().kind[0] == "coefficient"
+    assert_allclose(
+        jo.term_tests(fit).statistic, jo.term_tests(jo.ordinal("y ~ x", DATA)).statistic
+    )

@@ -82,7 +82,12 @@ def test_replicates_that_separate_count_at_infinity():
         np.inf,
         "bootstrap percentile",
     )
-    assert_allclose(row.conf_low, np.sort(drawn)[50], atol=0.02)
+    # One event carries the estimate, so the percentile is too high, and is widened.
+    exact = stats.contingency.odds_ratio([[19, 1], [50, 50]]).confidence_interval().low
+    assert 0.7 < row.conf_low < np.log(exact) < np.sort(drawn)[50]
+    with pytest.warns(jo.FitWarning):
+        plain = jo.bootstrap(fit.update(inference="asymptotic"), 2000, seed=1).tidy()
+    assert_allclose(plain.conf_low[0], np.sort(drawn)[50], atol=0.02)
     assert row.p_value < 0.01
     assert fit.vcov.iloc[0].isna().all()
     assert jo.contrast(fit, "-`f[T.b]`").conf_low.item() == -np.inf
@@ -155,3 +160,25 @@ def test_bootstrap_intervals_for_effects_are_near_the_delta_methods():
             np.abs(jo.effects(bootstrapped, interval=interval).conf_high - delta.conf_high)
             < 0.6 * delta.std_error
         ).all()
+
+
+@pytest.mark.filterwarnings("ignore::jaxord.FitWarning")
+@pytest.mark.parametrize("formula", ["y ~ x + rare", "y ~ rare + x"])
+def test_a_replicate_that_lacks_a_group_says_nothing_of_it(formula):
+    data = DATA.assign(rare="common")
+    data.loc[:11, "rare"], data.loc[:11, "y"] = np.repeat(list("pqrs"), 3), [2, 3, 2] * 4
+    drawn = jo.bootstrap(jo.ordinal(formula, data), 100, seed=5).replicates.filter(like="rare")
+    is_absent = ~numpys_counts(5, 100, 600)[:, :12].reshape(100, 4, 3).any(2)
+    assert (drawn.isna() == is_absent).all(axis=None)
+    assert not np.isinf(drawn).any(axis=None)
+
+
+@pytest.mark.filterwarnings("ignore::jaxord.FitWarning")
+def test_a_group_is_separated_once_the_level_above_it_is_lost():
+    data = datasets.synthetic(6000).assign(rare=0)
+    data.loc[:2, "rare"], data.loc[:4, "y"] = 1, [4, 4, 2, 5, 5]
+    drawn = jo.bootstrap(jo.ordinal("y ~ rare + x", data), 200, seed=5).replicates.rare
+    counts = numpys_counts(5, 200, 6000)
+    is_top = counts[:, :2].any(1) & ~counts[:, 2:5].any(1)
+    assert is_top.any()
+    assert ((drawn == np.inf) == is_top).all()

@@ -45,7 +45,8 @@ FAILING = ["constant", "twin", "empty", "infinite", "coded", "separating"]
 
 
 @pytest.mark.parametrize(
-    ("model", "options"), [(jo.ordinal, {"freq_weights": "n"}), (jo.multinomial, {})]
+    ("model", "options"),
+    [(jo.ordinal, {"freq_weights": "n", "thresholds": "equidistant"}), (jo.multinomial, {})],
 )
 def test_a_batch_equals_the_fits_one_at_a_time(monkeypatch, model, options):
     fit = model("y ~ x + z + f", DATA, **options)

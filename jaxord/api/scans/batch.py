@@ -69,7 +69,7 @@ def _is_plain(fit: Estimate, call: Call) -> bool:
 def _plain_numbers(fit: Estimate, source: Source, names: Sequence[str]) -> dict[str, np.ndarray]:
     """On the fit's rows."""
     sample = fit.problem.sample
-    available = set(source.columns).difference(sample.request.needed)
+    available = set(source.columns).difference(sample.request.needed, fit.model.layout.labels)
     frame = source.frame([name for name in names if name in available])
     used = slice(None) if sample.used.all() else sample.used
     values = {
@@ -77,9 +77,15 @@ def _plain_numbers(fit: Estimate, source: Source, names: Sequence[str]) -> dict[
         for name, column in frame.items()
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
     }
-    # On fewer rows, a spline would learn other knots.
     learns = any(factor.state for factor in fit.model.coding.factors)
-    return {name: own for name, own in values.items() if not (learns and np.isnan(own).any())}
+
+    def keeps_the_model(is_missing: np.ndarray) -> bool:
+        """On fewer rows a spline would learn other knots, and a level might be left out."""
+        if not is_missing.any():
+            return True
+        return not learns and np.bincount(sample.y[~is_missing], minlength=len(sample.levels)).all()
+
+    return {name: own for name, own in values.items() if keeps_the_model(np.isnan(own))}
 
 
 def _with_stand_in(fit: Estimate, call: Call) -> Problem | None:

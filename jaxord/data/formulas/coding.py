@@ -43,6 +43,11 @@ class Column:
     level: Any = None
     """In a choice model, the alternative to which the column is confined."""
 
+    @property
+    def is_constant(self) -> bool:
+        """Unlike a predictor of that name, an intercept has no factor but any alternative."""
+        return self.term == CONSTANT.term and len(self.parts) == (self.level is not None)
+
 
 CONSTANT = Column("Intercept", "Intercept", ())
 
@@ -92,7 +97,7 @@ class Coding:
             self.columns[k].term: {factor.expression.label for factor in self.factors_of(k)}
             for formula in self.formulas
             for k in self.stated(formula)
-            if self.columns[k].term != CONSTANT.term
+            if not self.columns[k].is_constant
         }
         return {term: tuple(t for t in factors if factors[term] < factors[t]) for term in factors}
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxord.data.dtypes import is_too_long_for_float
 from jaxord.data.formulas.comparisons import named_values, resolved
 from jaxord.data.formulas.parsing import Expression, outside_quotes, parse_expression
 from jaxord.data.formulas.transforms import HELPERS
@@ -42,7 +43,7 @@ class Subset:
         if self.expression is None:
             return np.ones(len(frame), bool)
         names = {name: getattr(np, name) for name in _FUNCTIONS.split()} | _MODULES | HELPERS
-        names |= {f"_{k}": column for k, column in enumerate(self._columns(frame))}
+        names |= {f"_{k}": _widened(column) for k, column in enumerate(self._columns(frame))}
         tree = _Elementwise().visit(ast.parse(self.expression.code, mode="eval"))
         try:
             with np.errstate(all="ignore"):
@@ -67,6 +68,12 @@ class Subset:
             restored(frame[name].reset_index(drop=True), named_values(self.expression, name))
             for name in self.variables
         ]
+
+
+def _widened(column: pd.Series) -> pd.Series:
+    """So that arithmetic on small or unsigned whole numbers does not wrap around."""
+    is_whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu"
+    return column.astype(np.int64) if is_whole and not is_too_long_for_float(column) else column
 
 
 def _parsed(text: str, source: Source) -> Expression:

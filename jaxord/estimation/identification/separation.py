@@ -115,13 +115,18 @@ def _note(problem: Problem, signs: np.ndarray) -> str:
 
 
 def headings(
-    problem: Problem, information: np.ndarray, reference: np.ndarray, moved: np.ndarray
+    problem: Problem, first: np.ndarray, last: np.ndarray, reference: np.ndarray, moved: np.ndarray
 ) -> np.ndarray:
-    """For a refit that `moved` to a flat place: ±1 where it diverges, NaN where it is unknown."""
-    layout, shape = problem.model.layout, flatness(information, reference)
+    """For a refit that `moved` to a flat place: ±1 where it diverges, NaN where it is unknown.
+
+    Its information was `first` at its start and `last` at its end. A way that was flat from the
+    start, as for a group that it lacks, leads nowhere, however far rounding has moved along it.
+    """
+    layout, shape = problem.model.layout, flatness(last, reference)
     heading = layout.report @ shape.along(moved)
     scales = np.array([layout.coding.columns[p.column].scale for p in layout.parameters])
     ends = np.where(np.abs(heading) * scales > 0.5, np.sign(heading), np.nan)
+    ends[flatness(first, reference).involved(layout.report)] = np.nan
     return np.where(shape.involved(layout.report), ends, 0)
 
 

@@ -23,7 +23,7 @@ BATCH_VALUES = 1 << 23
 """About how many weights, or entries of information matrices, are held at a time."""
 RESIDENT_BEYOND = 4_000_000
 """On a CPU, the replicates × rows from which they are drawn and solved in one kernel."""
-_REPORTED_AT_ONCE = 512
+_REPORTED_AT_ONCE, _FAR = 512, 5.0
 
 Variation = Callable[[range], tuple[np.ndarray | None, np.ndarray | None]]
 """The weights and the outcomes of these replicates, each replicates × units or None."""
@@ -148,17 +148,20 @@ def _at_least(members: int, pieces: Iterator[Any]) -> Iterator[list[Any]]:
         yield held
 
 
-def limits_of(optimum: Optimum, batch: SolvedBatch) -> tuple[np.ndarray, np.ndarray]:
+def limits_of(
+    problem: Problem, optimum: Optimum, batch: SolvedBatch, variation: Variation
+) -> tuple[np.ndarray, np.ndarray]:
     """Reported parameters, NaN if a replicate did not converge, and their `Draws.ends`."""
-    problem, solution, layout = optimum.problem, batch.solution, optimum.problem.model.layout
+    solution, layout = batch.solution, problem.model.layout
     params = problem.model.with_positive_spreads(layout.reported(solution.params))
-    ends, flat = np.zeros(params.shape), np.flatnonzero(solution.status == Status.FLAT)
-    if flat.size:
-        reference = problem.objective()(optimum.free[None], np.zeros(1, int), 2)
-        for k in flat:
-            information = take(solution.information, [k]).dense()[0]
-            moved = solution.params[k] - optimum.free
-            ends[k] = headings(problem, information, reference.information.dense()[0], moved)
+    ends, doubtful = np.zeros(params.shape), solution.status == Status.FLAT
+    if needs_ties(problem):  # their stiffness can stop a slope on its way to infinity
+        moved = abs(solution.params - optimum.free)[:, layout.free_thresholds :]
+        doubtful |= has_settled(solution) & ~batch.present.all(1) & (moved > _FAR).any(1)
+    for part in batches(problem, range(len(params))):
+        if (own := part.start + np.flatnonzero(doubtful[part])).size:
+            varied = take(variation(batch.members[part.start : part.stop]), own - part.start)
+            ends[own] = _ends(problem, optimum, solution.params[own], varied)
     # Rows that are all at one level say nothing of the slopes.
     ends[np.ix_(batch.present.sum(1) < 2, layout.where(kind="coefficient"))] = np.nan
     if needs_ties(problem):
@@ -166,6 +169,23 @@ def limits_of(optimum: Optimum, batch: SolvedBatch) -> tuple[np.ndarray, np.ndar
         ends[:, at] = np.where(lost == 0, ends[:, at], lost)
     params[~has_settled(solution)] = np.nan
     return params, ends
+
+
+def _ends(problem: Problem, optimum: Optimum, reached: np.ndarray, varied: Any) -> np.ndarray:
+    """For replicates with these weights and outcomes, which have `reached` a flat place."""
+    objective, members = (
+        problem.objective(problem.likelihood.varied(*varied)),
+        np.arange(len(reached)),
+    )
+    whole = optimum.problem.objective()(optimum.free[None], members[:1], 2).information.dense()[0]
+    with np.errstate(all="ignore"):
+        first = objective(np.broadcast_to(optimum.free, reached.shape), members, 2).information
+        last = objective(reached, members, 2).information
+    ends = []
+    for k in members:
+        at_start, at_end = (take(one, [k]).dense()[0] for one in (first, last))
+        ends.append(headings(problem, at_start, at_end, whole, reached[k] - optimum.free))
+    return np.array(ends)
 
 
 def converged_params(problem: Problem, solution: State) -> np.ndarray:

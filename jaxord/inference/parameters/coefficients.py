@@ -79,7 +79,6 @@ def linear_table(
         unbounded = (
             fit.draws.unbounded if rows is None else (rows[:, fit.draws.unbounded] != 0).any(1)
         )
-        errors = np.where(unbounded, np.nan, errors)
     reference = reference_for(fit, errors, rows).without(~known)
     table = wald_table(values, errors, reference, conf_level, names)
     from_replicates = interval in ("percentile", "bca")
@@ -94,8 +93,12 @@ def linear_table(
         )
         table.loc[~known | reference.unusable, LIMITS] = np.nan
     if unbounded.any():
-        table["p_value"] = np.where(
-            unbounded & known, percentile_p_value(fit, draws), table.p_value
+        # The spread of the finite replicates is no standard error, but it still sets a floor.
+        least = np.where(beyond_percentiles(fit, reference), table.p_value, 0)
+        p_values = np.fmax(percentile_p_value(fit, draws), least)
+        table["p_value"] = np.where(unbounded & known, p_values, table.p_value)
+        table.loc[unbounded, ["std_error", "statistic", *([] if from_replicates else LIMITS)]] = (
+            np.nan
         )
         table["method"] = np.where(unbounded, "bootstrap percentile", reference.method)
     return table

@@ -74,7 +74,7 @@ def bootstrap(
     )
     params, ends = np.zeros((2, count, len(fit.params)))
     for batch in solve_replicates(problem, optimum, members, variation, False):
-        params[batch.members], ends[batch.members] = limits_of(optimum, batch)
+        params[batch.members], ends[batch.members] = limits_of(problem, optimum, batch, variation)
     if len(members) < count:
         params, ends = processes.total((params, ends))
     solved = ~np.isnan(params).any(1)
