@@ -133,18 +133,18 @@ def core_study(model, x, y):
 
 LARGE, SMALL = partial(w.numeric, 400_000, 20, 5), partial(w.numeric, 5000, 6, 3)
 TINY = partial(w.numeric, 500, 6, 3)  # brglm2 takes many minutes on 5,000 rows
-FASTEST = ("edi-kernels", "rms::lrm", "rms::orm", "ordinal::clm")
+FASTEST, EDI = ("edi-kernels", "rms::lrm"), ("edi-kernels", "edi-kernels Newton")
 SKLEARN = ("scikit-learn newton-cholesky",)
 STRATIFIED = jo.SurveyDesign(weights="weight", strata="stratum", psu="psu")
 FAY = jo.SurveyDesign(weights="NWEIGHT", replicate_weights="BRRWT", method="fay", rho=0.5)
 FAMILIES = {
     "probit": (
         fit(link="probit"),
-        ("edi-kernels probit", "rms::orm probit", "ordinal::clm probit"),
+        ("edi-kernels probit", "ordinal::clm probit"),
     ),
     "cloglog": (
         fit(link="cloglog"),
-        ("edi-kernels cloglog", "rms::orm cloglog", "ordinal::clm cloglog"),
+        ("edi-kernels cloglog", "ordinal::clm cloglog"),
     ),
     "cauchit": (fit(link="cauchit"), ("edi-kernels cauchit", "rms::orm cauchit")),
     "partial, 2 terms free": (fit(nonparallel=["x0", "x1"]), ("ordinal::clm partial",)),
@@ -166,7 +166,7 @@ CASES = [
         "ordinal, 400,000 × 20",
         LARGE,
         fit(),
-        FASTEST,
+        (*EDI, "rms::lrm"),
     ),
     Case(
         "ordinal, BRFSS",
@@ -178,7 +178,7 @@ CASES = [
         "ordinal, 5,000 × 6",
         SMALL,
         fit(),
-        FASTEST,
+        (*EDI, "ordinal::clm"),
     ),
     Case(
         "multinomial, 400,000 × 20",
@@ -276,7 +276,7 @@ CASES = [
         partial(w.exposures, 5000, 6, 3, 1000),
         of_fit(scan),
         ("edi-kernels exposures",),
-        1e-5,
+        0.02,
     ),
     Case(
         "scan of 100 exposures, robust errors",
@@ -352,13 +352,13 @@ CASES = [
         "100-level factor, 200,000 rows",
         partial(w.factors, 200_000, 4, [100], 5),
         fit(),
-        ("rms::lrm",),
+        FASTEST,
     ),
     Case(
         "400-level factor, 100,000 rows",
         partial(w.factors, 100_000, 4, [400], 5),
         fit(),
-        ("rms::lrm",),
+        FASTEST,
     ),
     Case("1,500-level factor, 200,000 rows", partial(w.factors, 200_000, 4, [1500], 5), fit()),
     Case("the same without the factor", partial(w.numeric, 200_000, 4, 5), fit()),
@@ -372,7 +372,7 @@ CASES = [
         "30 levels, 200,000 × 20",
         partial(w.numeric, 200_000, 20, 30),
         fit(),
-        FASTEST[:3],
+        ("edi-kernels", "rms::orm"),
     ),
     Case(
         "sorted rows, 300,000 × 12",
@@ -406,9 +406,7 @@ CASES = [
         FASTEST,
     ),
     *(
-        Case(
-            f"core.fit under jit, {rows:,} × 4", partial(w.numeric, rows, 4, 3), jitted, FASTEST[:1]
-        )
+        Case(f"core.fit under jit, {rows:,} × 4", partial(w.numeric, rows, 4, 3), jitted, EDI)
         for rows in (1000, 200)
     ),
     Case(

@@ -37,41 +37,36 @@ def scikit_learn(data, formula):
     return work
 
 
-def _edi(name="ordinal_regression"):
-    import edi_kernels
+def _edi(name, data, formula):
+    """Its function, with arrays of standardised columns, and the first one's deviation.
 
-    # Its default, L-BFGS, is slower here and stops short of the maximum.
-    return partial(getattr(edi_kernels, f"fast_{name}"), optimization_alg="newton_raphson")
-
-
-def edi_fit(name, data, formula):
-    """From arrays, whose making is not timed."""
-    fit, given = _edi(name), arrays(data, formula)
-    return lambda: -fit(*given)["neg_loglik"]
-
-
-def edi_standardised(name, data, formula):
-    """For the models in which it needs columns of like size to find the maximum."""
+    Making those is not timed. On columns of unlike sizes it is slower, or stops far short.
+    """
     import edi_kernels
 
     x, y = arrays(data, formula)
-    given = np.asfortranarray((x - x.mean(0)) / x.std(0)), y
+    standardised = np.asfortranarray((x - x.mean(0)) / x.std(0))
+    return getattr(edi_kernels, f"fast_{name}"), standardised, y, x[:, 0].std()
+
+
+def edi_fit(name, data, formula, **options):
+    fit, *given, _ = _edi(name, data, formula)
     if "group" in data:
-        order = np.argsort(data.group.to_numpy(), kind="stable")
+        (x, y), order = given, np.argsort(data.group.to_numpy(), kind="stable")
         codes = y[order].astype(np.int32), data.group.to_numpy(np.int32)[order]
-        given = np.asfortranarray(given[0][order]), *codes, data.y.nunique(), 0
-    return lambda: -getattr(edi_kernels, f"fast_{name}")(*given)["neg_loglik"]
+        given = np.asfortranarray(x[order]), *codes, data.y.nunique(), 0
+    return lambda: -fit(*given, **options)["neg_loglik"]
 
 
 def _pilot(data, formula):
-    fit, (x, y) = _edi(), arrays(data, formula)
+    fit, x, y, unit = _edi("ordinal_regression", data, formula)
     pilot = fit(x, y)
-    return fit, x, y, pilot, np.r_[pilot["alpha"], pilot["b"]]
+    return fit, x, y, pilot, np.r_[pilot["alpha"], pilot["b"]], unit
 
 
 def edi_runs(data, formula):
     """A study of the fit to `data`: each run resamples its rows and draws their outcomes."""
-    fit, x, _, pilot, start = _pilot(data, formula)
+    fit, x, _, pilot, start, unit = _pilot(data, formula)
     latent = x @ pilot["b"]
 
     def slope(rng):
@@ -79,12 +74,12 @@ def edi_runs(data, formula):
         drawn = 1.0 + np.searchsorted(pilot["alpha"], latent[rows] + rng.logistic(size=len(x)))
         return fit(np.asfortranarray(x[rows]), drawn, warm_start_params=start)["b"][0]
 
-    return lambda: np.std([slope(rng) for rng in [np.random.default_rng(1)] * 2000])
+    return lambda: np.std([slope(rng) for rng in [np.random.default_rng(1)] * 2000]) / unit
 
 
 def edi_bootstrap(data, formula):
     """As quickly as it can be done: on the rows that were drawn, with counts and no covariance."""
-    fit, x, y, _, start = _pilot(data, formula)
+    fit, x, y, _, start, unit = _pilot(data, formula)
 
     def slope(rng):
         counts = np.bincount(rng.integers(len(x), size=len(x)), minlength=len(x))
@@ -92,11 +87,11 @@ def edi_bootstrap(data, formula):
         given = np.asfortranarray(x[drawn]), y[drawn], 1.0 * counts[drawn]
         return fit(*given, warm_start_params=start, estimate_only=True)["b"][0]
 
-    return lambda: np.std([slope(rng) for rng in [np.random.default_rng(1)] * LOOPED])
+    return lambda: np.std([slope(rng) for rng in [np.random.default_rng(1)] * LOOPED]) / unit
 
 
 def edi_scan(data, formula):
-    fit, x, y, _, start = _pilot(data, formula)
+    fit, x, y, _, start, _ = _pilot(data, formula)
     x, start = np.asfortranarray(np.c_[x, y]), np.r_[start, 0]
 
     def slope(name):
@@ -141,15 +136,16 @@ def jaxlogit(data, formula):
 
 PEERS = {
     "edi-kernels": partial(edi_fit, "ordinal_regression"),
+    "edi-kernels Newton": partial(edi_fit, "ordinal_regression", optimization_alg="newton_raphson"),
     **{
         f"edi-kernels {link}": partial(edi_fit, f"ordinal_{link}_regression")
         for link in ("probit", "cloglog", "cauchit")
     },
     "edi-kernels adjacent": partial(edi_fit, "adjacent_category_logit"),
     "edi-kernels continuation": partial(edi_fit, "continuation_ratio_regression"),
-    "edi-kernels stereotype": partial(edi_standardised, "stereotype_logit"),
-    "edi-kernels clmm": partial(edi_standardised, "ordinal_clmm"),
-    "edi-kernels glmm": partial(edi_standardised, "ordinal_glmm"),
+    "edi-kernels stereotype": partial(edi_fit, "stereotype_logit"),
+    "edi-kernels clmm": partial(edi_fit, "ordinal_clmm"),
+    "edi-kernels glmm": partial(edi_fit, "ordinal_glmm"),
     "edi-kernels runs": edi_runs,
     "edi-kernels replicates": edi_bootstrap,
     "edi-kernels exposures": edi_scan,

@@ -11,11 +11,10 @@ from jax import Array
 from jaxord.engine.arrays import power_of_two_above, take
 from jaxord.engine.execution.compilation import Kernel
 from jaxord.engine.execution.devices import in_parallel
-from jaxord.engine.likelihoods.in_kernel import maximise_rows
-from jaxord.engine.likelihoods.rows import RowLikelihood, sum_rows
+from jaxord.engine.likelihoods.rows import RowLikelihood, maximise_rows, sum_rows
 from jaxord.engine.solver.newton import Rules, Status
 
-_RULES = Rules(iterations=15)
+_RULES = Rules(tolerance=1e-7, iterations=15)
 _CPU_MEMBERS, _MOST_MEMBERS, _MOST_VALUES = 16, 256, 1 << 24
 
 
@@ -90,7 +89,7 @@ def _solve(
         def sums(function: Any, params: Array, order: int) -> Any:
             return sum_rows((function, model, (order,), 1), params, columns, *own)
 
-        state = maximise_rows(model, sums, (basis, fixed), start[None], _RULES, 2)
+        state = maximise_rows(model, sums, (basis, fixed), start[None], _RULES)
         free = jnp.where(state.status[0] == Status.CONVERGED, state.params[0], np.nan)
         ends = values.min(where=is_used, initial=np.inf), values.max(where=is_used, initial=-np.inf)
         return Solved(free, jnp.linalg.inv(state.information.dense()[0]), scale, *ends, total)

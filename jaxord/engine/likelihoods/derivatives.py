@@ -134,8 +134,7 @@ def row_derivatives(
             def push(tangent: Any, at: Array = at) -> list[Array]:
                 return jax.jvp(along, (at,), (tangent,))[1]
 
-            units = np.eye(at.size, dtype=at.dtype)
-            rows = jax.vmap(push)(units) if at.ndim else push(units[0, 0])
+            rows = jax.vmap(push)(np.eye(at.size)) if at.ndim else push(np.float64(1))
             second.append(dict(enumerate(rows, start=i)))
         # A row with no weight may lie where the model is undefined.
         return jax.tree.map(lambda d: jnp.where(weight == 0, 0, weight * d), (value, first, second))

@@ -13,8 +13,7 @@ from jaxord.engine.execution.devices import in_parallel
 from jaxord.engine.execution.drawing import Drawn, draw
 from jaxord.engine.likelihoods.assembly import assemble
 from jaxord.engine.likelihoods.derivatives import block_sums, row_scores
-from jaxord.engine.likelihoods.in_kernel import maximise_rows
-from jaxord.engine.likelihoods.rows import RowLikelihood, sum_rows
+from jaxord.engine.likelihoods.rows import RowLikelihood, maximise_rows, sum_rows
 from jaxord.engine.likelihoods.slots import Inputs, RowModel
 from jaxord.engine.solver.newton import Rules, State
 
@@ -96,7 +95,7 @@ def _solve(task: _Task, start: Start, columns: Any, data: Any, stream: Any) -> t
     scores, by_level = total(_first_order, full[None], task.levels)
     near = start.free + scores @ start.basis @ start.covariance
     near = jnp.where((by_level > 0).all(1, keepdims=True), near, np.nan)
-    state = maximise_rows(task.model, total, (start.basis, start.fixed), near, task.rules, 1)
+    state = maximise_rows(task.model, total, (start.basis, start.fixed), near, task.rules)
     return state, by_level > 0
 
 

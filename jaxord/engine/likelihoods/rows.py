@@ -24,6 +24,8 @@ from jaxord.engine.likelihoods.derivatives import (
 from jaxord.engine.likelihoods.slots import RowModel
 from jaxord.engine.likelihoods.traced_rows import TracedRows
 from jaxord.engine.solver.information import Evaluation
+from jaxord.engine.solver.newton import Rules, State, maximise_traced
+from jaxord.engine.solver.objectives import constrained
 
 BlockFunction = Callable[..., Any]
 """`function(model, params, inputs, y, weights, *settings)` on one block, as `block_sums` is."""
@@ -171,6 +173,18 @@ def sum_rows(static: Any, params: Any, columns: Any, x: Columns, *arrays: Any) -
 
 
 _sum_rows = Kernel(sum_rows)
+
+
+def maximise_rows(
+    model: RowModel, total: Callable[..., Any], maps: tuple[Any, Any], start: Array, rules: Rules
+) -> State:
+    """Inside a kernel, where `total` sums a function over the blocks. See `constrained`."""
+
+    def likelihood(params: Array, members: Any, order: int) -> Evaluation:
+        return assemble(model, total(block_sums, params, order))
+
+    objective = constrained(likelihood, *maps)
+    return maximise_traced(lambda free: objective(free, None, 2), start, rules)
 
 
 @Kernel
