@@ -94,7 +94,7 @@ class OnArrays:
     def fits(self, start: np.ndarray, x: np.ndarray, y: np.ndarray, on: int) -> tuple[Any, Any]:
         """Each run's estimates, which are NaN or infinite where it has none, and covariance."""
         n, rows = y.shape[1], x.shape[2]
-        together = 32 if self.placement.on_cpu else len(y)
+        together = 1 if self.placement.on_cpu else len(y)
         static, weights = (*self._static, min(together, len(y))), 1.0 * (np.arange(rows) < n)
         centres, scales = np.zeros(x.shape[1]), np.ones(x.shape[1])
         for place, k in enumerate(sum(self._formulas.values(), ()), 1):
