@@ -11,19 +11,12 @@ terms <- attr(terms(f), "term.labels")
 with_errors <- function(fit) { vcov(fit); as.numeric(logLik(fit)) }
 rms_fit <- function(fitter, ...) function() { fit <- fitter(f, d, ...); vcov(fit); -tail(fit$deviance, 1) / 2 }
 clm_fit <- function(formula = f, ...) function() with_errors(ordinal::clm(formula, data = d, ...))
-vglm_fit <- function(family) function() with_errors(vglm(f, family, d))
-lrm_loop <- function(draw) function() {
-  x <- model.matrix(f, d)[, -1]
-  sd(replicate(2000, { one <- draw(x); rms::lrm.fit(one$x, one$y, compstats = FALSE)$coefficients[[terms[1]]] }))
-}
 resampled <- function(fit) function() sd(replicate(100, fit(d[sample(nrow(d), replace = TRUE), ])))
 nominal <- function(free) clm_fit(reformulate(c("1", setdiff(terms, free)), "y"), nominal = reformulate(free))
 
 peers <- list(
   "rms::lrm" = function() rms_fit(rms::lrm),
   "rms::orm" = function() rms_fit(rms::orm),
-  "rms::orm probit" = function() rms_fit(rms::orm, family = "probit"),
-  "rms::orm cloglog" = function() rms_fit(rms::orm, family = "loglog"),
   "rms::orm cauchit" = function() rms_fit(rms::orm, family = "cauchit"),
   "ordinal::clm" = function() clm_fit(),
   "ordinal::clm probit" = function() clm_fit(link = "probit"),
@@ -32,9 +25,6 @@ peers <- list(
   "ordinal::clm free" = function() nominal(terms),
   "ordinal::clm scale" = function() clm_fit(scale = ~ x1 + x3),
   "ordinal::clm equidistant" = function() clm_fit(threshold = "equidistant"),
-  "VGAM::vglm acat" = function() vglm_fit(acat(parallel = TRUE)),
-  "VGAM::vglm sratio" = function() vglm_fit(sratio(parallel = TRUE)),
-  "VGAM::rrvglm" = function() function() as.numeric(logLik(rrvglm(f, multinomial, d, Rank = 1))),
   "stats::glm stages" = function() function() {
     rows <- rep(seq_len(nrow(d)), pmin(codes, max(codes) - 1))
     stage <- sequence(pmin(codes, max(codes) - 1))
@@ -54,11 +44,6 @@ peers <- list(
   "marginaleffects::avg_slopes" = function() {
     fit <- ordinal::clm(f, data = d)
     function() subset(as.data.frame(avg_slopes(fit)), term == "x1")$estimate[1]
-  },
-  "rms::lrm.fit bootstrap" = function() lrm_loop(function(x) { i <- sample(nrow(x), replace = TRUE); list(x = x[i, ], y = codes[i]) }),
-  "rms::lrm.fit simulation" = function() {
-    above <- predict(rms::lrm(f, d), type = "fitted")
-    lrm_loop(function(x) list(x = x, y = rowSums(runif(nrow(x)) < above)))
   },
   "nnet::multinom 100 replicates" = function() resampled(function(rows) coef(nnet::multinom(f, rows, trace = FALSE))[1, 2]),
   "ordinal::clm 100 replicates" = function() resampled(function(rows) coef(clm(reformulate(terms[-2], "y"), nominal = ~x1, data = rows))[["x0"]]),
