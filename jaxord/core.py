@@ -178,7 +178,8 @@ def _loglik(design: Design, arrays: Arrays) -> Array:
         known = (rows.weights == 0) | ((rows.y >= 0) & (rows.y < design.spec.levels))
         total = replace(rows, y=rows.y.clip(0, design.spec.levels - 1)).terms(full).sum()
         if design.forbids_crossing:
-            gaps = replace(rows, model=barrier.crossings(rows.model)).terms(full)
+            crossings = barrier.crossings(rows.model, design.spec.scale_slot)
+            gaps = replace(rows, model=crossings).terms(full)
             total = jnp.where(jnp.isfinite(gaps).all(), total, -np.inf)
         total = jnp.where(is_disordered(design.layout, arrays.params), -np.inf, total)
         return jnp.where(known.all(), total, np.nan).astype(full.dtype)

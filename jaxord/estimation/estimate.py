@@ -25,6 +25,7 @@ from jaxord.estimation.corrections.weak_signal import (
 )
 from jaxord.estimation.model import MOST_LEVELS, Model
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.uncertainty.centred_scale import CentredScale, centred_scale
 from jaxord.estimation.uncertainty.covariance import (
     Covariance,
     FullCovariance,
@@ -74,7 +75,7 @@ class Optimum:
             return few_groups(problem, self.free) if problem.model.latent else None
         # Many independent rows are enough for a sandwich, but many rows in few clusters are not.
         alone = problem.sampling.first_stage.cluster is None and problem.units is None
-        if alone and guess_sparseness(problem, self.naive, by_level=True) < _PLENTIFUL:
+        if alone and guess_sparseness(problem, self.free, self.naive, by_level=True) < _PLENTIFUL:
             return None
         if not problem.model.latent:
             scores = scores_at(problem, self.free)
@@ -164,6 +165,17 @@ class Estimate:
         if self.asymptotic:
             return None
         return self.uncertainty.corrector or (self.optimum.corrector if self.optimum else None)
+
+    @cached_property
+    def centred_scale(self) -> CentredScale | None:
+        """Where Wald's tests are made, if that is not where the parameters are stated."""
+        if self.asymptotic:
+            return None
+        return centred_scale(self.model.layout, self.params, self.covariance)
+
+    def gradient(self, rows: np.ndarray) -> np.ndarray:
+        """What stands for `rows` beside a covariance, in a test that `rows @ params` is zero."""
+        return self.centred_scale.gradient(rows) if self.centred_scale else rows
 
     @property
     def naive(self) -> Covariance | None:

@@ -105,6 +105,18 @@ class Layout:
         return self.position(self._offset_slot, self.coding.offset)
 
     @cached_property
+    def scale_shifts(self) -> np.ndarray:
+        """Times the reported parameters, the log scale at its columns' centres."""
+        assert self.scale_slot is not None
+        constant = self.position(self.scale_slot, 0)[0]
+        return np.asarray(np.eye(1, len(self.fixed), constant) @ self.expand)[0]
+
+    @cached_property
+    def rescaled(self) -> np.ndarray:
+        """Which reported parameters that scale divides."""
+        return np.array([one.slot != self.scale_slot for one in self.parameters])
+
+    @cached_property
     def labels(self) -> list[str]:
         return [parameter.label for parameter in self.parameters]
 

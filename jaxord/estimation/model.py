@@ -17,7 +17,7 @@ from jaxord.estimation.estimators import MAXIMUM_LIKELIHOOD, Estimator
 from jaxord.estimation.layout import Layout
 from jaxord.models.base.family import Family
 from jaxord.models.base.spec import Spec
-from jaxord.models.random_intercept import RandomIntercept
+from jaxord.models.random_intercept import ZERO_SD, RandomIntercept
 
 MOST_LEVELS = 100
 MOST_PARAMETERS = 10_000
@@ -127,7 +127,17 @@ class Model:
 
     def cautions(self, params: np.ndarray) -> list[str]:
         own = self.spec.cautions(self.layout.parameters, params)
-        return own + (self.latent.cautions(params / np.exp(self.magnitude)) if self.latent else [])
+        return own + (self.latent.cautions(self.at_centres(params)) if self.latent else [])
+
+    def at_centres(self, params: np.ndarray) -> np.ndarray:
+        """The parameters as they would be if a scale's columns were centred."""
+        if self.spec.scale_slot is None:
+            return params
+        return params * np.exp(-(self.layout.scale_shifts @ params) * self.layout.rescaled)
+
+    def has_no_spread(self, params: np.ndarray) -> bool:
+        """Whether a random intercept's standard deviation is at zero."""
+        return self.latent is not None and bool(self.at_centres(params)[-1] < ZERO_SD)
 
     def check_size(self) -> None:
         """Refuse a model past the stated limits, before anything large is built."""

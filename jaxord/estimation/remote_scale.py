@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxord.engine.solver.information import Dense, Evaluation
+from jaxord.engine.solver.information import Dense, Evaluation, Information
 from jaxord.engine.solver.newton import Objective, Rules, State, maximise
 from jaxord.engine.solver.objectives import composed, holding
 from jaxord.estimation.layout import Layout
@@ -67,11 +67,29 @@ def remote_scale(layout: Layout) -> Rescaling | None:
     """The map from the parameters amid the data to the free ones, if the scale needs one."""
     if layout.scale_slot is None:
         return None
-    constant = layout.position(layout.scale_slot, 0)
-    shifts = (np.eye(1, len(layout.fixed), constant[0]) @ layout.basis)[0]
+    shifts = layout.scale_shifts @ layout.report
     if abs(shifts).max() <= 1:
         return None
     return Rescaling(shifts, layout.free_slots != layout.scale_slot, layout.magnitude)
+
+
+def gradient_amid_data(layout: Layout, free: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """Members × parameters, in units in which 1 is a large change."""
+    rescaling = remote_scale(layout)
+    if rescaling is None:
+        return gradient
+    jacobian = rescaling.with_derivatives(rescaling.inverse(free), None)[1]
+    return np.asarray((gradient[:, None] @ jacobian)[:, 0])
+
+
+def information_amid_data(layout: Layout, gradient: np.ndarray, information: Information) -> Dense:
+    """Away from a peak the information depends on the coordinates. This is that amid the data.
+
+    The point must be a peak along the common multiple of the rescaled parameters.
+    """
+    rescaled = gradient * (layout.free_slots != layout.scale_slot)
+    bend = rescaled[:, :, None] * (layout.scale_shifts @ layout.report)
+    return Dense(information.dense() - bend - bend.mT)
 
 
 def without_offset(shifts: Any) -> Any:
@@ -97,10 +115,12 @@ def climb(
     amid_data = restricted(composed(objective, rescaling.with_derivatives))
     with np.errstate(all="ignore"):
         state = maximise(amid_data, rescaling.inverse(starts), rules)
-        reached = Evaluation(state.value, state.gradient, state.information)
         free = rescaling(state.params)
-        carried = composed(lambda *_: reached, rescaling.inverse.with_derivatives)
-        return state.at(free, carried(free, None, 2))
+        jacobian = rescaling.inverse.with_derivatives(free, None)[1]
+        # The map's bend is left out. It would multiply a gradient that is stale, and soon zero.
+        information = Dense(jacobian.mT @ state.information.dense() @ jacobian)
+        gradient = (state.gradient[:, None] @ jacobian)[:, 0]
+        return state.at(free, Evaluation(state.value, gradient, information))
 
 
 def in_units_of(state: State, units: np.ndarray) -> State:
@@ -123,10 +143,9 @@ def stated_afar(layout: Layout, covariance: Covariance) -> list[str]:
     """A caution, if the other parameters are extrapolated so far that they say little."""
     if layout.scale_slot is None or not far_columns(layout):
         return []
-    shifts = np.eye(1, len(layout.fixed), layout.position(layout.scale_slot, 0)[0]) @ layout.expand
-    if not std_errors(covariance, shifts)[0] > 0.5:
+    if not std_errors(covariance, layout.scale_shifts[None])[0] > 0.5:
         return []
     return [
-        f"{far_columns(layout)} The other estimates are stated where it is zero, so their Wald "
-        "tests have little power. Predictions, effects and likelihood ratios stand."
+        f"{far_columns(layout)} The other estimates are stated where it is zero, so they may be "
+        "vast or tiny, and their intervals very wide."
     ]

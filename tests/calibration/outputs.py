@@ -154,7 +154,7 @@ def _checks(cell, fit, data):
         return
     if cell.model in ("logit", "probit", "partial"):
         yield rejects("brant", jo.brant(fit).p_value)
-    elif cell.model in ("adjacent", "continuation", "scale", "scales"):
+    elif cell.model in ("adjacent", "continuation", "scale", "scales", "remote scale"):
         yield rejects("parallel_tests by term", jo.parallel_tests(fit, by_term=True).p_value)
     if cell.model not in ("multinomial", "stereotype", "Firth"):
         yield rejects("parallel_tests", jo.parallel_tests(fit).p_value)

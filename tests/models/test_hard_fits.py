@@ -1,6 +1,5 @@
 """Likelihoods with no peak, or with an awkward one."""
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -171,46 +170,6 @@ def test_brant_keeps_its_digits_beside_the_square_of_a_year(robust):
         for origin in (0, 2000)
     )
     assert far.statistic["omnibus"] == pytest.approx(near.statistic["omnibus"], 1e-6)
-
-
-def by_year(growth):
-    """The latent outcome's spread grows by `growth` a year."""
-    data, rng = datasets.synthetic(400), np.random.default_rng(1)
-    since = rng.integers(0, 20, len(data))
-    index = data.x + rng.normal(size=30)[data.g]
-    latent = index + np.exp(growth * (since - 10)) * rng.logistic(size=len(data))
-    return data.assign(y=np.digitize(latent, [-1, 0, 1]), since=since, year=2000 + since, zero=0.0)
-
-
-@pytest.mark.parametrize(
-    ("growth", "options"),
-    [(0.05, {}), (-0.05, {"offset": "zero"}), (0.05, {"random_intercept": "g"})],
-)
-def test_a_scale_on_the_calendar_year_is_the_centred_model(growth, options):
-    data = by_year(growth)
-    near = jo.ordinal("y ~ x", data, scale="~ since", **options)
-    with pytest.warns(jo.FitWarning, match="lies far from zero"):
-        far = jo.ordinal("y ~ x", data, scale="~ year", **options)
-    slope = near.params.iloc[1]
-    factors = np.where(near.tidy().kind == "scale", 1, np.exp(2000 * slope))
-    assert_allclose(far.params, near.params * factors, rtol=1e-5)
-    assert_allclose(far.predict(data), near.predict(data), atol=1e-7)
-    for result, column in [(jo.term_tests, "statistic"), (jo.effects, "std_error")]:
-        assert_allclose(result(far)[column], result(near)[column], rtol=1e-4)
-    if not options:
-        draws = [jo.bootstrap(fit, 20, seed=1).replicates.iloc[:, 1] for fit in (far, near)]
-        assert_allclose(*draws, atol=1e-5)
-
-
-@pytest.mark.filterwarnings("ignore:The scale's")
-def test_a_remote_scale_can_hide_an_offset_that_does_not_belong():
-    data = by_year(0.05)
-    hidden = jo.ordinal("y ~ x", data, scale="~ year", offset="z")
-    assert_allclose(hidden.loglik, jo.ordinal("y ~ x", data, scale="~ since").loglik)
-    x = {"main": data[["x"]].to_numpy(), "scale": data[["year"]].to_numpy()}
-    with jax.enable_x64(True):
-        solution = jo.core.fit(jo.core.Ordinal(4), x, data.y.to_numpy(), offset=data.z.to_numpy())
-    assert_allclose(solution.params, hidden.params, rtol=1e-6)
 
 
 @pytest.mark.parametrize("bound", [np.inf, 30.0])

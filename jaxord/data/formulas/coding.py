@@ -350,3 +350,16 @@ def _centred(coding: Coding, values: Sequence[Values], order: np.ndarray) -> Cod
         spread = spread or float(np.abs(coding.column(values, index) - centre).max())
         columns[index] = replace(columns[index], centre=centre, scale=spread or 1.0)
     return replace(coding, columns=tuple(columns))
+
+
+def with_exact_medians(
+    coding: Coding, formula: str, values: Sequence[Values], counts: np.ndarray | None
+) -> Coding:
+    """For a formula whose centres enter tests, and so must not depend on the rows' order."""
+    columns = list(coding.columns)
+    for index in coding.formulas.get(formula, ()):
+        if any(factor.levels is None for factor in coding.factors_of(index)):
+            own = coding.column(values, index)
+            median = np.quantile(own, 0.5, weights=counts, method="inverted_cdf")
+            columns[index] = replace(columns[index], centre=columns[index].centre + float(median))
+    return replace(coding, columns=tuple(columns))

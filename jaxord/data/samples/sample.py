@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxord.data.formulas.coding import Coding, learn_coding
+from jaxord.data.formulas.coding import Coding, learn_coding, with_exact_medians
 from jaxord.data.formulas.comparisons import as_held
 from jaxord.data.formulas.factors import Values
 from jaxord.data.formulas.parsing import Expression
@@ -154,6 +154,7 @@ def draw_sample(
         whole=rows_to_learn_from(rows, request, repeats) if streamed or counted else None,
         ranges=scan.ranges,
     )
+    coding = with_exact_medians(coding, "scale", values, None if streamed else repeats)
     refuse_suspect_predictors(source, coding, request.freq_weights)
     sample = Sample(
         source,

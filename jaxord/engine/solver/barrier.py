@@ -19,33 +19,40 @@ FREE_STEPS = 40
 STRENGTHS = 0.02 / 20.0 ** np.arange(10)
 SETTLED = 1e-5
 """Once a stage gains less log-likelihood than this, a twentieth as much is left."""
+Names = tuple[str, str | None]
+"""The thresholds' slot, and that of any log scale which divides them."""
 
 
-def _log_gaps(thresholds: str, y: Array, **slots: Any) -> Array:
+def _thresholds(names: Names, slots: dict[str, Any]) -> Array:
+    thresholds, scale = names
+    return slots[thresholds] if scale is None else slots[thresholds] * jnp.exp(-slots[scale])
+
+
+def _log_gaps(names: Names, y: Array, **slots: Any) -> Array:
     """Falls to −∞ as two curves meet, but stays below zero, so separation is left as it is."""
-    return jnp.log(-jnp.expm1(-jnp.diff(slots[thresholds]))).sum()
+    return jnp.log(-jnp.expm1(-jnp.diff(_thresholds(names, slots)))).sum()
 
 
-def _crossings(thresholds: str, y: Array, **slots: Any) -> Array:
-    values = slots[thresholds]
+def _crossings(names: Names, y: Array, **slots: Any) -> Array:
+    values = _thresholds(names, slots)
     rounding = 1e3 * jnp.finfo(values.dtype).eps * (1 + abs(values[1:]))
     return jnp.where((jnp.diff(values) < -rounding).any(), -np.inf, 0).astype(values.dtype)
 
 
-def log_gaps(model: RowModel) -> RowModel:
+def log_gaps(model: RowModel, scale_slot: str | None) -> RowModel:
     """`model`, with a function of a row that is finite only if its curves are apart."""
-    return _of_thresholds(_log_gaps, model)
+    return _of_thresholds(_log_gaps, model, scale_slot)
 
 
-def crossings(model: RowModel) -> RowModel:
+def crossings(model: RowModel, scale_slot: str | None) -> RowModel:
     """`model`, with −∞ for a row whose curves cross, and 0 if they at most touch."""
-    return _of_thresholds(_crossings, model)
+    return _of_thresholds(_crossings, model, scale_slot)
 
 
-def _of_thresholds(function: Any, model: RowModel) -> RowModel:
+def _of_thresholds(function: Any, model: RowModel, scale_slot: str | None) -> RowModel:
     thresholds, *others = model.slots
     slots = (replace(thresholds, form="vector"), *others)
-    return RowModel(Bound(function, thresholds.name), slots)
+    return RowModel(Bound(function, (thresholds.name, scale_slot)), slots)
 
 
 def rules(strength: Any, lightest_weight: Any) -> Rules:

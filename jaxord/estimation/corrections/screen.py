@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxord.estimation.corrections.scores import inverse_root
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.uncertainty.centred_scale import variances_at_centres
 from jaxord.estimation.uncertainty.covariance import Covariance
 
 _FEW_VALUES = 1 << 18
@@ -16,13 +17,17 @@ POORLY_KNOWN = _WELL_KNOWN / 2
 
 
 def guess_sparseness(
-    problem: Problem, naive: Covariance, by_level: bool, columns: Collection[int] | None = None
+    problem: Problem,
+    free: np.ndarray,
+    naive: Covariance,
+    by_level: bool,
+    columns: Collection[int] | None = None,
 ) -> float:
     """For the cells behind these columns' slopes, or all. `by_level` splits each by outcome."""
     layout, shares = problem.model.layout, problem.shares
     slopes = [k for k, p in enumerate(layout.parameters) if p.column]
     scales = np.array([layout.coding.columns[layout.parameters[k].column].scale for k in slopes])
-    variances = naive.variances()[slopes] * scales**2
+    variances = variances_at_centres(layout, layout.reported(free), naive)[slopes] * scales**2
     each = rarity(shares, by_level)
     matrix, sample = problem.matrices.whole, problem.sample
     small = sample.positions is None and matrix.rows * matrix.width <= _FEW_VALUES

@@ -16,6 +16,7 @@ from jaxord.estimation.model import Model
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.remote_scale import climb, remote_scale
 from jaxord.estimation.starts import ROUGH, find_start
+from jaxord.estimation.uncertainty.centred_scale import variances_at_centres
 from jaxord.models.random_intercept import (
     RandomIntercept,
 )
@@ -87,14 +88,16 @@ def with_groups(pooled: Problem, latent: RandomIntercept) -> ClusteredProblem:
 
 def with_enough_points(fit: Estimate) -> Estimate:
     """`fit`, or the first with more quadrature points that still more would hardly move."""
-    if fit.params[-1] <= _SMOOTH_SD * np.exp(fit.model.magnitude):
+    if fit.model.at_centres(fit.params)[-1] <= _SMOOTH_SD:
         return fit
     for points in _MORE_POINTS:
         optimum, model = fit.rows("points"), fit.model
         problem = fit.problem.with_model(replace(model, latent=RandomIntercept(points)))
         finer = fit_problem(problem, optimum.free)
         finite = (fit.diverging == 0) & (finer.diverging == 0)
-        moved = (finer.params - fit.params) ** 2 > _SETTLED**2 * optimum.naive.variances()
+        change = model.at_centres(finer.params) - model.at_centres(fit.params)
+        variances = variances_at_centres(model.layout, fit.params, optimum.naive)
+        moved = change**2 > _SETTLED**2 * variances
         if not moved[finite].any() and abs(finer.loglik - fit.loglik) < 0.05:
             return fit
         fit = replace(finer, steps=fit.steps)

@@ -15,7 +15,12 @@ from jaxord.engine.solver.information import Dense, Evaluation
 from jaxord.engine.solver.newton import Objective, Rules, State, Status, has_settled
 from jaxord.engine.solver.objectives import added, among, constrained
 from jaxord.estimation.problem import Problem
-from jaxord.estimation.remote_scale import climb
+from jaxord.estimation.remote_scale import (
+    climb,
+    gradient_amid_data,
+    information_amid_data,
+    remote_scale,
+)
 
 TOUCHING = (
     "Unconstrained, the cumulative curves would cross, and give some rows a negative probability. "
@@ -32,9 +37,8 @@ def _wall(problem: Problem) -> Objective:
     """A function of the free parameters that is finite only if no fitted row's curves cross."""
     layout = problem.model.layout
     rows = problem.model.on(problem.matrices.whole, None, problem.sample.weights)
-    return constrained(
-        replace(rows, model=barrier.log_gaps(rows.model)), layout.basis, layout.fixed
-    )
+    gaps = replace(rows, model=barrier.log_gaps(rows.model, layout.scale_slot))
+    return constrained(gaps, layout.basis, layout.fixed)
 
 
 def crosses(problem: Problem, free: np.ndarray) -> np.ndarray:
@@ -78,13 +82,13 @@ def _follow_barrier(
     solution: State,
 ) -> None:
     """Solve `members` under an ever weaker barrier, and put their results in `solution`."""
-    wall, weights = _wall(problem), problem.sample.weights
+    layout, wall, weights = problem.model.layout, _wall(problem), problem.sample.weights
     lightest = weights[weights > 0].min()
     for stage, strength in enumerate(barrier.STRENGTHS):
         rules = barrier.rules(strength, lightest)
         walled = among(added(objective, wall, strength), members)
         own = None if held is None else held[members]
-        step = climb(problem.model.layout, walled, starts, rules, own)
+        step = climb(layout, walled, starts, rules, own)
         solution.iterations[members] += step.iterations
         usable = has_settled(step)
         if stage == 0:
@@ -93,6 +97,8 @@ def _follow_barrier(
         if not members.size:
             return
         value, gradient, information = objective(params, members, 2)
+        if remote_scale(layout):
+            information = information_amid_data(layout, gradient, information)
         # The barrier's own information is infinite in the limit, as if the curves were known to
         # touch. Scaled once more, it is the finite part that the empty level's scores would add.
         missing = strength**2 * wall(params, members, 2).information.matrix
@@ -101,7 +107,7 @@ def _follow_barrier(
         # The path is nearly linear in the barrier's strength.
         ahead = params + (params - solution.params[members]) / 20 * (stage > 0)
         reached = take(solution, members).at(params, evaluation)
-        touching = np.abs(gradient).max(1) > AT_REST
+        touching = np.abs(gradient_amid_data(layout, params, gradient)).max(1) > AT_REST
         put(solution, members, reached._replace(status=step.status[usable], on_boundary=touching))
         members, starts = members[going], np.stack([ahead[going], params[going]])
         if not members.size:

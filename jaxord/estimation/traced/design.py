@@ -14,9 +14,9 @@ from jaxord.errors import DataError
 from jaxord.estimation.layout import Layout
 from jaxord.estimation.shifts import with_shift_declared
 from jaxord.models.base.spec import Spec
+from jaxord.models.links import FAR
 from jaxord.models.user import UserModel
 
-_FAR = 1e12
 Widths = tuple[tuple[str, int], ...]
 """Each formula's name and its number of columns."""
 
@@ -48,7 +48,8 @@ class Design:
     def full(self, params: Array) -> Array:
         if self.spec.is_cumulative:  # the thresholds beyond an empty last level are infinite
             at = self.layout.where(kind="threshold")
-            params = jnp.asarray(params).at[at].set(jnp.clip(params[at], -_FAR, _FAR))
+            cuts = jnp.where(jnp.isinf(params[at]), jnp.sign(params[at]) * FAR, params[at])
+            params = jnp.asarray(params).at[at].set(cuts)
         expand, fixed = (
             one.astype(params.dtype) for one in (self.layout.expand, self.layout.fixed)
         )

@@ -67,8 +67,9 @@ class LogLikelihood:
     def _gaps(self) -> Any:
         problem = self._fit.problem
         rows = problem.model.on(problem.matrices.whole, None, problem.sample.weights)
+        crossings = barrier.crossings(rows.model, problem.model.spec.scale_slot)
         with jax.ensure_compile_time_eval():
-            return replace(rows, model=barrier.crossings(rows.model)).traced()
+            return replace(rows, model=crossings).traced()
 
     @property
     def free(self) -> Array:

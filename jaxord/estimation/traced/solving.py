@@ -137,8 +137,12 @@ class _Problem:
         likelihood = self.on_free(self.rows)
         return penalised(likelihood, 1.0 * self.unused[0], jnp.zeros(len(self.unused[0])))
 
+    @property
+    def log_gaps(self) -> RowModel:
+        return barrier.log_gaps(self.rows.model, self.design.spec.scale_slot)
+
     def wall(self) -> Objective:
-        return self.on_free(replace(self.rows, model=barrier.log_gaps(self.rows.model)))
+        return self.on_free(replace(self.rows, model=self.log_gaps))
 
     def total(self, free: Array, model: RowModel) -> Array:
         """A plain sum, whose derivative in a weight is right even where that weight is zero."""
@@ -270,7 +274,7 @@ def _maximised(problem: _Problem, start: Array) -> tuple[State, Array]:
         return _newton(objective, start, _RULES), jnp.zeros(())
     wall, weights = problem.wall(), problem.rows.weights
     state = _newton(objective, start, replace(_RULES, iterations=barrier.FREE_STEPS))
-    uncrossed = jnp.isfinite(problem.total(state.params[0], barrier.log_gaps(problem.rows.model)))
+    uncrossed = jnp.isfinite(problem.total(state.params[0], problem.log_gaps))
     lightest = weights.min(where=weights > 0, initial=1)
 
     def weaken(loop: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -299,7 +303,7 @@ def _differentiable(problem: _Problem, free: Array, strength: Array, stiffness: 
     def maximand(point: Array) -> Array:
         total = problem.total(point, problem.rows.model)
         if problem.design.forbids_crossing:
-            total += strength * problem.total(point, barrier.log_gaps(problem.rows.model))
+            total += strength * problem.total(point, problem.log_gaps)
         return total - (point - free) @ stiffness @ (point - free) / 2
 
     def solve_linear(linear: Any, right: Array) -> Array:

@@ -15,7 +15,7 @@ from jaxord.estimation.uncertainty.distributions import chi2_p, ratio_bound
 from jaxord.estimation.uncertainty.joint_tests import Test
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.calibration.weak_scores import allowing_for_scores
-from jaxord.inference.parameters.wald import linear_test
+from jaxord.inference.parameters.wald import linear_test, zero_test
 from jaxord.inference.results import WILLIAMS
 
 _MOST_SPARSENESS, _MOST_FOR_CURVES = 0.4, 0.25
@@ -53,7 +53,8 @@ def is_by_level(model: Model) -> bool:
 def _guess(fit: Estimate, model: Model, rows: np.ndarray) -> float:
     parameters = model.layout.parameters
     columns = {parameters[k].column for k in np.flatnonzero(rows.any(0))}
-    return guess_sparseness(fit.problem, fit.rows("This test").naive, is_by_level(model), columns)
+    optimum = fit.rows("This test")
+    return guess_sparseness(fit.problem, optimum.free, optimum.naive, is_by_level(model), columns)
 
 
 def may_be_sparse(fit: Estimate, model: Model, rows: np.ndarray) -> bool:
@@ -78,7 +79,7 @@ def for_few_groups(
     """Where groups are too few for a χ², a likelihood ratio takes Wald's corrected p-value."""
     if not fit.model.latent or fit.optimum is None or fit.problem.sampling or not fit.corrector:
         return test
-    corrected = linear_test(fit, rows, target)
+    corrected = linear_test(fit, rows, target) if np.any(target) else zero_test(fit, rows)
     if not corrected.method or rows[:, fit.model.standard_deviations()].any():
         return test
     return test._replace(p_value=corrected.p_value, method=corrected.method)

@@ -47,6 +47,7 @@ def ratio_test(
     if rows[:, large.unbounded].any():
         return Test(np.nan, len(rows), np.nan)
     naive = large.naive or large.rows("The design-based likelihood ratio").naive
+    rows = large.gradient(rows)
     correction = large.corrector.joint(rows) if large.corrector else None
     return rao_scott(
         statistic,

@@ -240,7 +240,7 @@ def _lipsitz(rows: _Rows, group: np.ndarray) -> Test:
     except ConvergenceError:
         return UNTESTED
     constraints = selector(model.layout.where(variable=name), len(large.params))
-    null = NullFit(large.problem, start_from(fit.params, fit.model.layout, model.layout))
+    null = NullFit(large.problem, start_from(fit.params, fit.model.layout, large.model.layout))
     return calibrated(
         ratio_test(large, fit.loglik, constraints), large, constraints, lambda: null, ratio=True
     )

@@ -14,6 +14,7 @@ from jax import Array
 from jaxord.engine.likelihoods.slots import Inputs, RowModel, over_rows
 from jaxord.estimation.estimate import Estimate, Fitted
 from jaxord.estimation.matrices import refuse_too_large
+from jaxord.estimation.uncertainty.covariance import std_errors
 from jaxord.inference.effects.predict import gathered, probabilities
 from jaxord.models.links import FAR, LINKS
 
@@ -34,7 +35,7 @@ def _tails(model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Ar
     below, above = (
         jnp.exp(over_rows(model.row)(y, [*ends, *rest])) for ends in ((-far, lower), (upper, far))
     )
-    return jnp.concatenate([jnp.where(lower <= -FAR, 0, below), jnp.where(upper >= FAR, 0, above)])
+    return jnp.concatenate([jnp.where(lower == -FAR, 0, below), jnp.where(upper == FAR, 0, above)])
 
 
 def residuals(fit: Fitted, seed: int | None = None) -> pd.DataFrame:
@@ -137,7 +138,11 @@ def influence(fit: Fitted) -> pd.DataFrame:
         change /= np.maximum(1 - table["leverage"], 1e-12)[:, None]
     change *= weights
     table["cooks_distance"] = squared_length(change, estimate.covariance.matrix) / layout.size
-    change /= np.sqrt(np.where(estimate.diverging == 0, estimate.covariance.variances(), np.nan))
+    variances = estimate.covariance.variances()
+    if estimate.centred_scale:  # or every column would show only the scale's own change
+        gradient = estimate.gradient(np.eye(len(variances)))
+        change, variances = change @ gradient.T, std_errors(estimate.covariance, gradient) ** 2
+    change /= np.sqrt(np.where(estimate.diverging == 0, variances, np.nan))
     scaled = pd.DataFrame(
         change, index, [f"dfbeta: {label}" for label in layout.labels], copy=False
     )

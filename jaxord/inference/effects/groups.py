@@ -18,7 +18,6 @@ from jaxord.inference.parameters.coefficients import wald_table
 from jaxord.inference.parameters.variances import variance_test
 from jaxord.inference.parameters.wald import selector
 from jaxord.models.base.family import Bound
-from jaxord.models.random_intercept import ZERO_SD
 
 _STEP = 1e-5
 
@@ -66,13 +65,21 @@ def _prediction_errors(
 ) -> np.ndarray:
     layout, naive = fit.model.layout, fit.rows("group_effects").naive
     # Near a standard deviation of zero every group's score for it vanishes, and so does a sandwich.
-    variance = np.nanmax([fit.covariance.variances()[-1], naive.variances()[-1], 0])
+    sd = fit.gradient(selector(np.array([-1]), len(fit.params)))
+    error = np.nanmax([*std_errors(fit.covariance, sd), *std_errors(naive, sd), 0])
     # The standard deviation may well be larger, and the groups then less shrunk than they are.
-    params = np.append(fit.params[:-1], fit.params[-1] + 1.5 * np.sqrt(variance))
+    params = np.append(fit.params[:-1], fit.params[-1] + 1.5 * error)
     mode, spread = intercepts(params)
     steps = _STEP * layout.reported(np.eye(layout.size))
-    slopes = np.array([intercepts(params + step)[0] - mode for step in steps]).T / _STEP
-    jacobian = np.nan_to_num(slopes) @ layout.free(np.eye(len(params))).T
+
+    def stepped(step: np.ndarray) -> np.ndarray:
+        """Groups are compared with each other, so a factor that they all share is held fixed."""
+        shift = step @ layout.scale_shifts if fit.centred_scale else 0.0
+        factor = np.exp(shift * layout.rescaled)
+        return np.asarray(intercepts((params + step) * factor)[0] / factor[-1])
+
+    slopes = np.array([stepped(step) - mode for step in steps]).T / _STEP
+    jacobian = fit.gradient(np.nan_to_num(slopes) @ layout.free(np.eye(len(params))).T)
     shrinkage = mode - fitted
     estimation = np.fmax(std_errors(fit.covariance, jacobian), std_errors(naive, jacobian))
     return np.asarray(np.sqrt(spread**2 + shrinkage**2 + estimation**2))
@@ -102,7 +109,7 @@ def grouped_statistics(fit: Estimate) -> dict[str, float]:
 def _random_intercept_statistics(fit: Estimate) -> dict[str, float]:
     """The number of groups, the latent intraclass correlation, and the test of zero variance."""
     spec, problem = fit.model.spec, fit.problem
-    variance = fit.params[-1] ** 2 if fit.params[-1] >= ZERO_SD else 0.0
+    variance = 0.0 if fit.model.has_no_spread(fit.params) else fit.params[-1] ** 2
     statistics = {
         "n_groups": len(problem.likelihood.weights[0]),
         "icc": variance / (variance + spec.latent_variance),

@@ -35,6 +35,7 @@ from jaxord.inference.effects.averaging import (
 )
 from jaxord.inference.effects.predict import gathered
 from jaxord.models.base.family import Bound
+from jaxord.models.links import FAR
 
 _DRAWS_AT_ONCE = 16
 
@@ -199,7 +200,7 @@ def _signed_probability(setting: tuple[Callable[..., Array], str], y: Array, **s
     """Negative where curves cross, so that means are still those of cumulative probabilities."""
     log_prob, thresholds = setting
     lower, upper = slots[thresholds]
-    crossed = lower > upper
+    crossed = (lower > upper) & (lower != -FAR) & (upper != FAR)
     ordered = jnp.where(crossed, upper, lower), jnp.where(crossed, lower, upper)
     return jnp.where(crossed, -1, 1) * jnp.exp(log_prob(y, **slots | {thresholds: ordered}))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.corrections.scores import lists_outcomes
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.refits.constrained import refit
+from jaxord.estimation.uncertainty.centred_scale import CentredScale
 from jaxord.estimation.uncertainty.covariance import transformed
 from jaxord.estimation.uncertainty.joint_tests import is_definite
 from jaxord.inference.calibration.score_test import NullFit
@@ -80,11 +81,14 @@ class Sizes:
         free, fit = self.free, self.fit
         constraints = {term: equal_slopes(free.model, [term]) for term in self.terms}
         rows = np.vstack([*constraints.values()])
-        sound = not free.diverging.any() and is_definite(transformed(free.naive(), rows))
+        sound = not free.diverging.any() and is_definite(
+            transformed(free.naive(), free.gradient(rows))
+        )
+        about_free = partial(_Quadratic, free.params, centred=free.centred_scale)
         if sound and not may_be_sparse(fit, free.model, rows):
-            return _Quadratic(free.params, free.naive(), constraints)
+            return about_free(free.naive(), constraints)
         if not (lists_outcomes(fit.problem) and is_affordable(fit, free.model)):
-            return _Quadratic(free.params, free.naive(), constraints) if sound else None
+            return about_free(free.naive(), constraints) if sound else None
         null = self.null()
         assert null.scores is not None
         report = free.model.layout.report
@@ -117,13 +121,15 @@ class _Quadratic:
         covariance: np.ndarray,
         constraints: dict[str, np.ndarray],
         origin: np.ndarray | None = None,
+        centred: CentredScale | None = None,
     ) -> None:
-        self.params, self.origin = params, origin
+        self.params, self.origin, self.centred = params, origin, centred
         rows = np.vstack([*constraints.values()])
         self.owner = np.repeat(list(constraints), [len(one) for one in constraints.values()])
-        variances = np.maximum(np.diag(transformed(covariance, rows)), 1e-300)
-        rows = rows / np.sqrt(variances)[:, None]  # each gap in standard errors
-        self.pull, self.gap = covariance @ rows.T, rows @ params
+        gaps, rows = rows @ params, centred.gradient(rows) if centred else rows
+        errors = np.sqrt(np.maximum(np.diag(transformed(covariance, rows)), 1e-300))
+        rows = rows / errors[:, None]  # each gap in standard errors
+        self.pull, self.gap = covariance @ rows.T, gaps / errors
         self.precision = np.linalg.pinv(rows @ self.pull, hermitian=True)
 
     def freeing(self, terms: Sequence[str]) -> np.ndarray:
@@ -132,4 +138,5 @@ class _Quadratic:
         released, left = np.flatnonzero(np.isin(self.owner, terms)), self.gap.copy()
         own = self.precision[np.ix_(released, released)]
         left[released] -= np.linalg.lstsq(own, self.precision[released] @ self.gap)[0]
-        return np.asarray(self.params - self.pull @ (self.precision @ left))
+        peak = np.asarray(self.params - self.pull @ (self.precision @ left))
+        return self.centred.moved(peak) if self.centred else peak

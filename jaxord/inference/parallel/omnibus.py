@@ -17,6 +17,7 @@ from jaxord.errors import ConvergenceError
 from jaxord.estimation.estimate import Estimate, Fitted, Optimum
 from jaxord.estimation.identification.crossing import AT_REST, crosses
 from jaxord.estimation.refits.constrained import refit
+from jaxord.estimation.remote_scale import information_amid_data
 from jaxord.estimation.uncertainty.covariance import FullCovariance, inverse, transformed
 from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test, chi2_test, wald
 from jaxord.inference.calibration.score_test import NullFit
@@ -153,6 +154,7 @@ def _unconstrained(whole: Estimate) -> Unconstrained:
         lambda: naive.matrix,
         whole.df,
         None if whole.diverging.any() else whole.corrector,
+        whole.centred_scale,
     )
 
 
@@ -160,6 +162,8 @@ def _score_test(fit: Estimate, null: NullFit, rows: np.ndarray) -> Test:
     """The Wald test of one Newton step from the fit, which is the score test, under any design."""
     problem, layout = null.problem, null.problem.model.layout
     _, gradient, information = problem.objective()(null.free[None], _ONE, 2)
+    if fit.centred_scale:
+        information = information_amid_data(layout, gradient, information)
     touching = fit.largest_gradient > AT_REST  # then even the fit's own scores are not zero
     if touching or not information.solve(gradient[:, :, None])[1][0]:
         return Test(np.nan, len(rows), np.nan)

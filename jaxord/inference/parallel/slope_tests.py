@@ -22,6 +22,7 @@ from jaxord.inference.parallel.unconstrained import (
     slope_table,
 )
 from jaxord.inference.parameters.coefficients import ratio_sign, reported
+from jaxord.inference.parameters.wald import named
 from jaxord.inference.results import test_table
 from jaxord.messages import listed
 
@@ -72,9 +73,11 @@ class SlopeTests:
         if rows[:, free.diverging != 0].any():
             test = Test(np.nan, len(rows) if by_scores else np.nan, np.nan)
         else:
-            naive = partial(self._naive_of, rows)
-            gap, covariance = rows @ free.params, transformed(free.covariance, rows)
-            test = wald(gap, covariance, free.df, naive, self.correction(rows), not fit.asymptotic)
+            gradient = free.gradient(rows)
+            naive, correction = partial(self._naive_of, gradient), self.correction(gradient)
+            gap, covariance = rows @ free.params, transformed(free.covariance, gradient)
+            test = wald(gap, covariance, free.df, naive, correction, not fit.asymptotic)
+            test = named(test, free.centred_scale, rows)
         return calibrated(test, fit, rows, self.null, larger=free.model)
 
     def correction(self, rows: np.ndarray) -> JointCorrection | None:

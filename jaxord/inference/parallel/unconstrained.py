@@ -9,6 +9,7 @@ from jaxord.estimation.corrections.protocol import Corrector
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import Model
 from jaxord.estimation.starts import start_from
+from jaxord.estimation.uncertainty.centred_scale import CentredScale
 from jaxord.inference.calibration.score_test import NullFit
 from jaxord.inference.parameters.wald import independent_constraints
 
@@ -24,6 +25,11 @@ class Unconstrained:
     naive: Callable[[], np.ndarray]
     df: float | None
     corrector: Corrector | None = None
+    centred_scale: CentredScale | None = None
+
+    def gradient(self, rows: np.ndarray) -> np.ndarray:
+        """As for an `Estimate`."""
+        return self.centred_scale.gradient(rows) if self.centred_scale else rows
 
 
 def parallel_terms(fit: Estimate, purpose: str) -> list[str]:

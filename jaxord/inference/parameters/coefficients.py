@@ -9,6 +9,7 @@ import pandas as pd
 from jaxord.errors import DataError, warn
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.identification.estimability import estimable
+from jaxord.inference.calibration.extrapolated import mend_extrapolated
 from jaxord.inference.calibration.reference import Reference, reference_for
 from jaxord.inference.parameters.profile import profile_interval
 from jaxord.inference.parameters.variances import mend_variances
@@ -67,13 +68,14 @@ def linear_table(
     fit: Estimate,
     values: np.ndarray,
     errors: np.ndarray,
-    rows: np.ndarray | None,
+    forms: np.ndarray | None,
     conf_level: float,
     interval: str,
     known: np.ndarray,
     names: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Tests and intervals for `rows @ params` plus constants, or for the parameters themselves."""
+    """Tests and intervals for linear `forms`, with constants last, or else for the parameters."""
+    rows = None if forms is None else forms[:, :-1]
     unbounded = np.zeros(len(values), bool)
     if fit.draws is not None:
         unbounded = (
@@ -81,6 +83,7 @@ def linear_table(
         )
     reference = reference_for(fit, errors, rows).without(~known)
     table = wald_table(values, errors, reference, conf_level, names)
+    mend_extrapolated(fit, table, forms, conf_level)
     from_replicates = interval in ("percentile", "bca")
     if not (from_replicates or unbounded.any()):
         return table

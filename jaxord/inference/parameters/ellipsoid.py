@@ -26,10 +26,14 @@ class Ellipsoid:
     """
 
     def __init__(self, fit: Estimate, vector: Vector, used: np.ndarray, conf_level: float) -> None:
-        covariance = covariance_of(fit.covariance, selector(used, len(fit.params)))
+        self.centred = fit.centred_scale
+        if self.centred:
+            used = np.union1d(used, np.flatnonzero(self.centred.shifts))
+        covariance = covariance_of(fit.covariance, fit.gradient(selector(used, len(fit.params))))
         self.loadings = covariance @ inverse_root(covariance)
         self.is_sd = np.isin(used, fit.model.standard_deviations())
         self.sides = np.ones((2, len(used)))
+        self.is_sd &= self.centred is None  # its limits in `tidy` then include the shift's error
         if self.is_sd.any():
             limits = tidy(fit, conf_level=conf_level, interval="wald")[LIMITS].to_numpy()[used]
             self.sides = abs(limits.T - fit.params[used]) / np.sqrt(np.diag(covariance))
@@ -46,7 +50,11 @@ class Ellipsoid:
         move, estimates = self.loadings @ point, self.params[self.used]
         stretch = jnp.where(move < 0, *self.sides) / radius
         moved = jnp.where(self.is_sd, jnp.maximum(estimates + stretch * move, 0), estimates + move)
-        return jnp.asarray(self.params).at[self.used].set(moved)
+        params = jnp.asarray(self.params).at[self.used].set(moved)
+        if self.centred is None:
+            return params
+        shift = (params - self.params) @ self.centred.shifts
+        return params * jnp.exp(shift * self.centred.rescaled)
 
     def curve(self, row: int, radius: float) -> Curve:
         def heights(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -89,7 +89,7 @@ def linear_contrasts(
     values = np.where(known, rows @ estimate.params + forms[:, -1], np.nan)
     errors = np.where(known, std_errors(estimate.covariance, rows), np.nan)
     interval = estimate.uncertainty.interval
-    table = linear_table(estimate, values, errors, rows, conf_level, interval, known)
+    table = linear_table(estimate, values, errors, forms, conf_level, interval, known)
     table.index = pd.Index(texts)
     notes = [f"{text!r} involves a parameter at infinity." for text in table.index[~finite]]
     notes += [f"{text!r} {NOT_ESTIMABLE}." for text in table.index[~possible]]

@@ -19,8 +19,9 @@ from jaxord.inference.comparison.likelihood_ratio import at_boundary, edges_amon
 from jaxord.inference.parameters.wald import (
     independent_constraints,
     independent_rows,
-    linear_test,
+    named,
     selector,
+    zero_test,
 )
 from jaxord.inference.results import test_table
 
@@ -93,7 +94,8 @@ def _wald_test(fit: Estimate, rows: np.ndarray, given: np.ndarray) -> Test:
         return UNTESTED
     # Wald's test of a variance at zero is not valid, so a random term is tested by its mean.
     own = rows[~rows[:, fit.model.layout.where(kind="sd")].any(1)]
-    test = linear_test(fit, _uncorrelated(fit, own, given))
+    tested = _uncorrelated(fit, own, given)
+    test = named(zero_test(fit, tested), fit.centred_scale, tested)
     if len(own) == 1:  # as in tidy()
         return test
     return calibrated(test, fit, own, null_fit(fit, np.vstack([own, given])), given)
@@ -169,7 +171,7 @@ def _uncorrelated(fit: Estimate, rows: np.ndarray, others: np.ndarray) -> np.nda
     """The part of `rows` that is uncorrelated with `others`: the same, once those are zero."""
     if not len(others):
         return rows
-    covariance = covariance_of(fit.naive or fit.covariance, np.vstack([rows, others]))
+    covariance = covariance_of(fit.naive or fit.covariance, fit.gradient(np.vstack([rows, others])))
     count = len(rows)
     unit = 1 / np.sqrt(np.abs(np.diag(covariance)[count:]) + 1e-300)
     weights = np.linalg.lstsq(

@@ -8,19 +8,25 @@ from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.identification.crossing import solve
 from jaxord.estimation.starts import find_start
 from jaxord.estimation.uncertainty.distributions import chi2_p
+from jaxord.inference.calibration.extrapolated import limits_at_centres
 from jaxord.inference.calibration.reference import WALD
-from jaxord.models.random_intercept import ZERO_SD
 
 METHOD = "on the variance"
+_LIMITS = ["conf_low", "conf_high"]
 _CLEAR_OF_ZERO = 4
 """A standard deviation this many half-widths above zero is far enough from that edge."""
 
 
 def mend_variances(fit: Estimate, table: pd.DataFrame, conf_level: float, interval: str) -> None:
     """Put right, in `tidy`'s table, the rows of standard deviations and of lognormal means."""
+    centred = fit.centred_scale if interval == "wald" else None
     for position in fit.model.standard_deviations():
+        if centred:
+            row = np.eye(1, len(table), position)
+            near, radius = limits_at_centres(fit, row, conf_level)
+            table.loc[position, _LIMITS] = near[0]
         sd, high = table.estimate[position], table.conf_high[position]
-        if fit.model.latent and sd < ZERO_SD:
+        if fit.model.has_no_spread(fit.params):
             table.loc[position, ["estimate", "std_error", "conf_low"]] = 0, np.nan, 0
         elif interval != "wald":
             table.loc[position, "conf_low"] = max(table.conf_low[position], 0)
@@ -38,7 +44,10 @@ def mend_variances(fit: Estimate, table: pd.DataFrame, conf_level: float, interv
         elif fit.model.latent:
             with np.errstate(over="ignore"):
                 factor = np.exp(high / sd - 1)
-            table.loc[position, ["conf_low", "conf_high"]] = sd / factor, sd * factor
+            table.loc[position, _LIMITS] = sd / factor, sd * factor
+        if centred and table.estimate[position] > 0:
+            near = table.loc[[position], _LIMITS].to_numpy()
+            table.loc[position, _LIMITS] = centred.limits(row, near, radius, fit.covariance)[0]
         if fit.model.latent:  # its test is the likelihood ratio's, in the summary
             table.loc[position, ["statistic", "p_value"]] = np.nan
     # A lognormal coefficient's log-mean is zero where the coefficient is one, in any units.
@@ -56,7 +65,7 @@ def variance_test(fit: Estimate) -> dict[str, float]:
     pooled = fit.problem.with_model(fit.model.within_a_group().freeing(fit.model.spec.nonparallel))
     starts = np.stack([find_start(pooled), pooled.cold_start()])[:, None]
     without = solve(pooled, starts, pooled.rules).value[0]
-    ratio = max(2 * (fit.loglik - without), 0) if fit.params[-1] >= ZERO_SD else 0.0
+    ratio = 0.0 if fit.model.has_no_spread(fit.params) else max(2 * (fit.loglik - without), 0)
     return {"sd_lr_statistic": ratio, "sd_lr_p_value": chi2_p(ratio, 1) / 2 if ratio else 1.0}
 
 

@@ -5,12 +5,13 @@ lazy from scipy.linalg import qr
 
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.layout import Layout
+from jaxord.estimation.uncertainty.centred_scale import METHOD, CentredScale
 from jaxord.estimation.uncertainty.covariance import covariance_of, std_errors
 from jaxord.estimation.uncertainty.joint_tests import (
     UNTESTED,
     Test,
 )
-from jaxord.inference.calibration.reference import reference_for
+from jaxord.inference.calibration.reference import WALD, reference_for
 
 
 def independent_rows(rows: np.ndarray) -> np.ndarray:
@@ -38,11 +39,30 @@ def selector(positions: np.ndarray, size: int) -> np.ndarray:
 
 def linear_test(fit: Estimate, rows: np.ndarray, target: np.ndarray | float = 0.0) -> Test:
     """The Wald test that `rows @ params = target`. A parameter at infinity cannot be tested."""
-    if not len(rows) or (rows[:, fit.diverging != 0] != 0).any():
-        return UNTESTED
     kept = independent_rows(rows @ fit.model.layout.report)
-    gap, rows = (rows @ fit.params - target)[kept], rows[kept]
-    if fit.draws and (rows[:, fit.draws.unbounded] != 0).any():
+    rows, target = rows[kept], np.broadcast_to(target, len(rows))[kept]
+    if fit.centred_scale is None or not len(rows):
+        return _gap_test(fit, rows @ fit.params - target, rows)
+    gap, gradient = fit.centred_scale.hypothesis(rows, target, fit.covariance)
+    return named(_gap_test(fit, gap, gradient), fit.centred_scale, rows)
+
+
+def zero_test(fit: Estimate, rows: np.ndarray) -> Test:
+    """The same for a sum of constraints that each put a parameter, or a gap, at zero."""
+    rows = independent_constraints(rows, fit.model.layout)
+    return _gap_test(fit, rows @ fit.params, fit.gradient(rows))
+
+
+def named(test: Test, centred: CentredScale | None, rows: np.ndarray) -> Test:
+    """A Wald test of `rows`, whose method says so if it was made with the scale centred."""
+    if centred is None or np.isnan(test.p_value) or not rows[:, centred.rescaled].any():
+        return test
+    return test._replace(method=f"{test.method or WALD} {METHOD}")
+
+
+def _gap_test(fit: Estimate, gap: np.ndarray, rows: np.ndarray) -> Test:
+    """The Wald test that `gap`, whose gradients are these independent `rows`, is zero."""
+    if not len(rows) or rows[:, fit.unbounded].any():
         return UNTESTED
 
     def naive() -> np.ndarray:

@@ -15,6 +15,7 @@ from jaxord.estimation.estimate import Estimate, refuse_many_levels
 from jaxord.estimation.fitting import frame_problem, refuse_if_separated
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.refits.replicates import Variation, batches, limits_of, solve_replicates
+from jaxord.estimation.uncertainty.centred_scale import centred_scale
 from jaxord.estimation.uncertainty.covariance import FullCovariance
 from jaxord.estimation.uncertainty.kinds import Bootstrap, Draws
 from jaxord.inference.effects.predict import probabilities
@@ -97,7 +98,7 @@ def bootstrap(
     for note in notes:
         warn(note)
     uncertainty = Bootstrap(
-        covariance=FullCovariance(_covariance(draws)),
+        covariance=FullCovariance(_covariance(fit, draws)),
         description=f"bootstrap {how}, {count:,} replicates, seed {seed}",
         df=fit.df,
         is_sampled=fit.is_sampled,
@@ -107,12 +108,14 @@ def bootstrap(
     return replace(fit, uncertainty=uncertainty, notes=(*fit.notes, *notes))
 
 
-def _covariance(draws: Draws) -> np.ndarray:
+def _covariance(fit: Estimate, draws: Draws) -> np.ndarray:
     """Of each parameter's finite replicates. `Draws.unbounded` says where that means nothing."""
     finite = np.ones(draws.params.shape, bool) if draws.ends is None else draws.ends == 0
     counts = finite.sum(0)
-    mean = np.where(finite, draws.params, 0).sum(0) / np.maximum(counts, 1)
-    away = np.where(finite, draws.params - mean, 0) / np.sqrt(np.maximum(counts - 1, 1))
+    scale = centred_scale(fit.model.layout, fit.params, fit.covariance)
+    params = scale.on_tangent(draws.params) if scale else draws.params
+    mean = np.where(finite, params, 0).sum(0) / np.maximum(counts, 1)
+    away = np.where(finite, params - mean, 0) / np.sqrt(np.maximum(counts - 1, 1))
     return np.asarray(away.T @ away)
 
 

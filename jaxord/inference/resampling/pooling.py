@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jaxord.errors import DataError
 from jaxord.estimation.estimate import Estimate
-from jaxord.estimation.uncertainty.covariance import FullCovariance
+from jaxord.estimation.uncertainty.centred_scale import centred_scale
+from jaxord.estimation.uncertainty.covariance import FullCovariance, transformed
 from jaxord.estimation.uncertainty.kinds import Imputations
 
 
@@ -23,6 +26,15 @@ def _identity(fit: Estimate) -> tuple[object, ...]:
         model.coding.offset,
         fit.weighted,
     )
+
+
+def _averaged(first: Estimate, params: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """The pooled estimates; and each fit's, with their Jacobians, where they were averaged."""
+    scale = centred_scale(first.model.layout, first.params, first.covariance)
+    if scale is None:
+        return params.mean(0), params, [sparse.eye_array(params.shape[1])] * len(params)
+    scale = replace(scale, params=scale.moved(scale.on_tangent(params).mean(0)))
+    return scale.params, scale.on_tangent(params), [scale.derivative(one) for one in params]
 
 
 def pool(fits: Sequence[Estimate]) -> Estimate:
@@ -48,9 +60,14 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
                     'upper_bound=120). constraints="center" learns from the data too.'
                 )
     params = np.array([fit.params for fit in fits])
-    within = np.mean([fit.covariance.matrix for fit in fits], axis=0)
+    pooled, params, maps = _averaged(first, params)
+    within = np.mean(
+        [transformed(fit.covariance.matrix, to) for fit, to in zip(fits, maps, strict=True)], axis=0
+    )
     between = np.atleast_2d(np.cov(params, rowvar=False))
-    naive = [fit.naive.matrix for fit in fits if fit.naive]
+    naive = [
+        transformed(fit.naive.matrix, to) for fit, to in zip(fits, maps, strict=True) if fit.naive
+    ]
     complete = min(fit.df or fit.summary.nobs - fit.model.layout.size for fit in fits)
     how = f"pooled over {count} imputations by Rubin's rules"
     uncertainty = Imputations(
@@ -66,7 +83,7 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
     )
     return replace(
         first,
-        params=params.mean(0),
+        params=pooled,
         uncertainty=uncertainty,
         loglik=np.nan,
         notes=tuple(dict.fromkeys(note for fit in fits for note in fit.notes)),
