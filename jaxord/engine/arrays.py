@@ -75,6 +75,35 @@ def over_members(function: Callable[..., Any], *arrays: Any) -> Any:
     return jax.tree.map(lambda result: result[None], function(*take(arrays, 0)))
 
 
+def each_member(function: Callable[..., Any], *arrays: Any) -> Any:
+    """`lax.map`, with each member fetched a turn early and its result stored a turn late.
+
+    On a CPU, a loop that is fused with either of those does not vectorise.
+    """
+    count, function = len(jax.tree.leaves(arrays)[0]), jax.jit(function)
+
+    def turn(state: tuple[Any, Any], following: Any) -> tuple[Any, Any]:
+        own, previous = state
+        return (take(arrays, following), function(*own)), previous
+
+    first = take(arrays, 0)
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *first))
+    order = np.arange(1, count + 1, dtype=np.uint32) % count
+    (_, last), earlier = jax.lax.scan(turn, (first, blank), order)
+    return jax.tree.map(lambda some, one: jnp.concatenate([some[1:], one[None]]), earlier, last)
+
+
+@jax.custom_jvp
+def already(known: Any, expression: Any) -> Any:
+    """`known`, which equals `expression`. That is computed only if it is differentiated."""
+    return known
+
+
+@already.defjvp
+def _already_jvp(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tuple[Any, Any]:
+    return already(*primals), tangents[1]
+
+
 def where_needed[Tree](
     needed: Any, function: Callable[..., Tree], usual: Tree, *arrays: Any
 ) -> Tree:

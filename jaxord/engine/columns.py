@@ -15,6 +15,7 @@ from jax import Array
 from jaxord.engine.arrays import namespace
 
 Places = tuple[int, ...]
+_LIBRARY_WIDTH, _LIBRARY_PRODUCTS = 8, 128
 
 
 @jax.tree_util.register_static
@@ -146,9 +147,9 @@ def cross_product(weights: Array, xa: Columns, xb: Columns) -> Any:
         x = xb if xa is None else xa
         total = flat.sum(-1) if x is None else along_rows(x[None], flat)
     elif members * sets <= q:  # whichever product is smaller is formed first
-        total = (flat[:, None] * xa).reshape(-1, rows) @ xb.T
+        total = inner_products((flat[:, None] * xa).reshape(-1, rows), xb)
     else:
-        total = flat @ (xa[:, None] * xb).reshape(-1, rows).T
+        total = inner_products(flat, (xa[:, None] * xb).reshape(-1, rows))
     return total.reshape(members, sets, p, q)
 
 
@@ -156,8 +157,23 @@ def along_rows(matrices: Array, vectors: Array) -> Array:
     """Each member's matrix (k × rows) times its vector. All may share one matrix."""
     if len(matrices) > 1:
         return jnp.einsum("mkr,mr->mk", matrices, jnp.broadcast_to(vectors, matrices.shape[::2]))
-    # XLA would copy the matrix to transpose it for a single vector on the left.
-    return (matrices[0] @ vectors[0])[None] if len(vectors) == 1 else vectors @ matrices[0].T
+    return inner_products(vectors, matrices[0])
+
+
+def inner_products(left: Array, right: Array) -> Array:
+    """`left @ right.T`, for rows that are long.
+
+    XLA's CPU library transposes its right side, which takes longer than a few rows' products do.
+    """
+    if len(left) < len(right):
+        return inner_products(right, left).T
+    if len(right) == 1:
+        return (left @ right[0])[:, None]
+    if len(right) >= _LIBRARY_WIDTH and len(left) * len(right) >= _LIBRARY_PRODUCTS:
+        return left @ right.T
+    return jax.lax.platform_dependent(
+        cpu=lambda: jax.lax.map(lambda row: left @ row, right).T, default=lambda: left @ right.T
+    )
 
 
 def _by_level(values: Array, codes: Array, levels: int) -> Array:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.engine.arrays import power_of_two_above, take
+from jaxord.engine.arrays import bucket, each_member, power_of_two_above, take
+from jaxord.engine.execution.building import aligned
 from jaxord.engine.execution.compilation import Kernel
 from jaxord.engine.execution.devices import in_parallel
 from jaxord.engine.likelihoods.rows import RowLikelihood, maximise_rows, sum_rows
@@ -37,10 +38,11 @@ def solve_with_each(
     assert chunk is not None
     capacity, block_rows = chunk.plan.capacity, chunk.plan.block_rows
     if placement.on_cpu:  # each fit copies its blocks, so those that are empty would count
-        capacity = min(capacity, power_of_two_above(chunk.blocks))
+        capacity = min(capacity, bucket(int(chunk.blocks), smallest=2))
 
     def arrays(device: Any, some: Sequence[np.ndarray], count: int) -> tuple[Any, ...]:
-        padded = np.full((count, capacity * block_rows), np.nan)
+        padded = aligned((count, capacity * block_rows), float, np.empty)
+        padded[:] = np.nan
         for own, one in zip(padded, some, strict=False):
             own[: len(one)] = one
         data = rows.matrix.blocks_on(device, chunk), *rows.vectors(device, chunk, 0), chunk.blocks
@@ -94,4 +96,4 @@ def _solve(
         ends = values.min(where=is_used, initial=np.inf), values.max(where=is_used, initial=-np.inf)
         return Solved(free, jnp.linalg.inv(state.information.dense()[0]), scale, *ends, total)
 
-    return jax.vmap(one)(values) if together else jax.lax.map(one, values)
+    return jax.vmap(one)(values) if together else each_member(one, values)

@@ -150,8 +150,8 @@ def spread(slot: Slot, parts: Sequence[Array], y: Array) -> Array:
         return parts[0][:, None] if slot.form == "scalar" else parts[0]
     lower, upper = (part[:, None] for part in parts)
     inner = (1,) * (lower.ndim - 3)
-    at_level = indicators(y, slot.size + 1, lower.dtype).reshape(len(y), slot.size + 1, *inner, -1)
-    return at_level[:, :-1] * upper + at_level[:, 1:] * lower
+    of_level = indicators(y, slot.size + 1, lower.dtype).reshape(len(y), slot.size + 1, *inner, -1)
+    return of_level[:, :-1] * upper + of_level[:, 1:] * lower
 
 
 def _hessian_piece(
@@ -175,8 +175,8 @@ def _reduce(slot: Slot, parts: list[Array], y: Array, xa: Columns, xb: Columns) 
     if slot.indexed and not isinstance(xb, Indexed):
         return _sum_by_level(slot, parts, y, xb)
     if slot.form == "interval" and xa is None and xb is None and parts[0].ndim == 2:
-        at_level = indicators(y, slot.size + 1, parts[0].dtype)
-        lower, upper = (along_rows(at_level, part) for part in parts)
+        of_level = indicators(y, slot.size + 1, parts[0].dtype)
+        lower, upper = (along_rows(of_level, part) for part in parts)
         return (lower[:, 1:] + upper[:, :-1])[:, :, None, None]
     weights = spread(slot, parts, y)
     return cross_product(weights.reshape(weights.shape[0], -1, weights.shape[-1]), xa, xb)
@@ -209,9 +209,11 @@ def every_level(
     model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array, levels: int
 ) -> Array:
     """One member's value of the model's function, usually log P, at each level: levels × rows."""
-
-    def at(level: Any) -> Array:
-        everyone = jnp.full((1, y.shape[-1]), level)
-        return over_rows(model.row)(everyone, model.arguments(params, inputs, everyone))[0]
-
+    at = partial(at_level, model, params, inputs, y.shape[-1])
     return jax.vmap(at)(np.arange(levels, dtype=np.int32))
+
+
+def at_level(model: RowModel, params: Array, inputs: Inputs, rows: int, level: Any) -> Array:
+    """The same at one level."""
+    everyone = jnp.full((1, rows), level)
+    return over_rows(model.row)(everyone, model.arguments(params, inputs, everyone))[0]

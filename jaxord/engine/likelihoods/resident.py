@@ -8,16 +8,18 @@ import numpy as np
 from jax import Array
 
 from jaxord.engine.arrays import power_of_two_above, power_of_two_below, take
+from jaxord.engine.columns import inner_products
 from jaxord.engine.execution.compilation import Kernel
 from jaxord.engine.execution.devices import in_parallel
 from jaxord.engine.execution.drawing import Drawn, draw
 from jaxord.engine.likelihoods.assembly import assemble
 from jaxord.engine.likelihoods.derivatives import block_sums, row_scores
 from jaxord.engine.likelihoods.rows import RowLikelihood, maximise_rows, sum_rows
-from jaxord.engine.likelihoods.slots import Inputs, RowModel
+from jaxord.engine.likelihoods.slots import Inputs, RowModel, indicators
 from jaxord.engine.solver.newton import Rules, State
 
-_CPU_MEMBERS, _MOST_MEMBERS, _WEIGHTS_ON_A_CARD = 16, 2048, 1 << 27
+_CPU_MEMBERS, _CPU_WEIGHTS = (16, 64), 1 << 19
+_MOST_MEMBERS, _WEIGHTS_ON_A_CARD = 2048, 1 << 27
 
 
 class Start(NamedTuple):
@@ -51,8 +53,9 @@ def solve_resident(
         data = rows.matrix.blocks_on(device, chunk), *rows.vectors(device, chunk, 0), chunk.blocks
         return start, rows.selections, data, drawn.arrays(device, first, count)
 
-    count = _CPU_MEMBERS
-    if not placement.on_cpu:
+    if placement.on_cpu:
+        count = int(np.clip(power_of_two_below(_CPU_WEIGHTS // rows.matrix.rows), *_CPU_MEMBERS))
+    else:
         room = _WEIGHTS_ON_A_CARD // (chunk.plan.capacity * chunk.plan.block_rows)
         share = power_of_two_above(-(-len(members) // placement.workers))
         count = min(share, power_of_two_below(room), _MOST_MEMBERS)
@@ -76,9 +79,10 @@ def solve_resident(
 @Kernel
 def _solve(task: _Task, start: Start, columns: Any, data: Any, stream: Any) -> tuple[State, Array]:
     x, own_y, own_weights, blocks = data
-    capacity, _, block_rows = own_y.shape
+    block_rows = own_y.shape[2]
 
     def blocked(values: Array) -> Array:
+        capacity = min(len(own_y), -(-values.shape[1] // block_rows))
         values = values[:, : capacity * block_rows]
         values = jnp.pad(values, [(0, 0), (0, capacity * block_rows - values.shape[1])])
         return values.reshape(-1, capacity, block_rows).swapaxes(0, 1)
@@ -103,9 +107,10 @@ def _first_order(
     model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array, levels: int
 ) -> tuple[Array, Array]:
     """Each member's gradient at the shared `params`, and its weight at each level."""
-    at_level = (y[:, None] == np.arange(levels, dtype=np.int32)[:, None]).astype(weights.dtype)
+    at_level = indicators(y, levels, weights.dtype)
     if len(y) > 1:
         sums = block_sums(model, params.repeat(len(y), axis=0), inputs, y, weights, 1)
         return assemble(model, sums).gradient, at_level @ weights[0]
     scores = row_scores(model, params, inputs, y, weights)
-    return weights @ jnp.where(jnp.isfinite(scores), scores, 0).T, weights @ at_level[0].T
+    scores = jnp.where(jnp.isfinite(scores), scores, 0)
+    return inner_products(weights, scores), inner_products(weights, at_level[0])

@@ -118,6 +118,12 @@ def indicators(y: Array, levels: int, dtype: Any) -> Array:
     )
 
 
+def totals_by_level(y: Array, weights: Array, levels: int) -> Array:
+    if levels > INDEXED_BEYOND:
+        return jax.ops.segment_sum(weights, y, levels)
+    return indicators(y[None], levels, weights.dtype)[0] @ weights
+
+
 def _with_edges(thresholds: Array) -> list[Array]:
     """Each level's lower bound and its upper, along the second axis."""
     edge = jnp.full_like(thresholds[:, :1], FAR)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 lazy from scipy.linalg.lapack import dposv
 
 from jaxord.engine.arrays import namespace
 
-_LARGE = 128
+_SMALL, _LARGE = 24, 128
 
 
 def smallest_pivots(matrices: Any) -> Any:
@@ -25,10 +27,30 @@ def solve_definite(matrices: Any, right: Any, least_pivot: float) -> tuple[Any, 
     if xp is np and size > _LARGE:
         solved, pivots = zip(*map(_by_cholesky, matrices, right, strict=True), strict=True)
         return np.stack(solved), np.array(pivots) > least_pivot
+    if xp is not np and size <= _SMALL:
+        solved, pivots = _by_elimination(matrices, right)
+        return solved, pivots > least_pivot
     definite = smallest_pivots(matrices) > least_pivot
     if xp is not np or not definite.all():
         matrices = xp.where(definite[:, None, None], matrices, np.eye(size))
     return xp.linalg.solve(matrices, right), definite
+
+
+def _by_elimination(matrices: Any, right: Any) -> tuple[Any, Any]:
+    """Gauss and Jordan's, whose pivots are Cholesky's squared. A call to LAPACK takes longer."""
+    size = matrices.shape[1]
+
+    def eliminate(k: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        system, smallest = state
+        row, column = (jax.lax.dynamic_index_in_dim(system, k, axis) for axis in (1, 2))
+        pivot = jax.lax.dynamic_index_in_dim(row, k, 2)
+        is_own = (np.arange(size) == k)[:, None]
+        system = jnp.where(is_own, row / pivot, system - column * (row / pivot))
+        return system, jnp.where(pivot[:, 0, 0] > 0, jnp.minimum(smallest, pivot[:, 0, 0]), 0)
+
+    state = jnp.concatenate([matrices, right], axis=2), jnp.ones(len(matrices))
+    system, smallest = jax.lax.fori_loop(0, size, eliminate, state)
+    return system[:, :, size:], jnp.sqrt(smallest)
 
 
 def _by_cholesky(matrix: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, float]:

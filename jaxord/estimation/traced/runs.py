@@ -11,10 +11,11 @@ import pandas as pd
 from jax import Array
 
 from jaxord.data.formulas.coding import Coding
-from jaxord.engine.arrays import power_of_two_below
+from jaxord.engine.arrays import each_member, power_of_two_below
+from jaxord.engine.execution.building import aligned
 from jaxord.engine.execution.compilation import Kernel
 from jaxord.engine.execution.devices import Placement
-from jaxord.engine.likelihoods.derivatives import every_level
+from jaxord.engine.likelihoods.derivatives import at_level
 from jaxord.estimation.model import Model
 from jaxord.estimation.traced.design import Design, design_of
 from jaxord.estimation.traced.solving import Hints, solve
@@ -76,7 +77,7 @@ class OnArrays:
         """Runs × columns × padded rows, from the runs' rows end to end. The constant is first."""
         coding, design = self._uncentred, self._design.coding
         values, runs = coding.values(frame), len(frame) // n
-        x = np.empty((runs, len(design.columns), _padded(n)))
+        x = aligned((runs, len(design.columns), _padded(n)), float, np.empty)
         x[:, 0], x[:, :, n:] = 1, 0
         for place, column in enumerate(sum(self._formulas.values(), ()), 1):
             x[:, place, :n] = coding.column(values, column).reshape(runs, n)
@@ -94,8 +95,7 @@ class OnArrays:
     def fits(self, start: np.ndarray, x: np.ndarray, y: np.ndarray, on: int) -> tuple[Any, Any]:
         """Each run's estimates, which are NaN or infinite where it has none, and covariance."""
         n, rows = y.shape[1], x.shape[2]
-        together = 1 if self.placement.on_cpu else len(y)
-        static, weights = (*self._static, min(together, len(y))), 1.0 * (np.arange(rows) < n)
+        static, weights = (*self._static, not self.placement.on_cpu), 1.0 * (np.arange(rows) < n)
         centres, scales = np.zeros(x.shape[1]), np.ones(x.shape[1])
         for place, k in enumerate(sum(self._formulas.values(), ()), 1):
             column = self.model.coding.columns[k]
@@ -111,28 +111,26 @@ def _outcomes(static: Any, params: Array, x: Array, uniform: Array) -> Array:
     design = static[0]
     layout, full = design.layout, design.full(params)
 
-    def one_run(arrays: tuple[Array, Array]) -> Array:
-        matrix, uniform = arrays
+    def one_run(matrix: Array, uniform: Array) -> Array:
         inputs = layout.rows.inputs(matrix, layout.columns)
-        logs = every_level(layout.rows, full[None], inputs, uniform, uniform, design.spec.levels)
-        below, y = jnp.zeros_like(uniform), jnp.zeros(uniform.shape, np.int32)
 
-        def add(state: tuple[Array, Array], p: Array) -> Any:
-            below = state[0] + p
-            return (below, state[1] + (uniform >= below)), None
+        def add(level: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            below = state[0] + jnp.exp(at_level(layout.rows, full[None], inputs, len(uniform), level))
+            return below, state[1] + (uniform >= below)
 
-        (below, y), _ = jax.lax.scan(add, (below, y), jnp.exp(logs[:-1]), unroll=16)
+        none = jnp.zeros_like(uniform), jnp.zeros(uniform.shape, np.int32)
+        below, y = jax.lax.fori_loop(np.int32(0), np.int32(design.spec.levels - 1), add, none)
         return jnp.where(jnp.isnan(below), -1, y)
 
-    return jax.lax.map(one_run, (x, uniform))
+    return each_member(one_run, x, uniform)
 
 
 @Kernel
 def _fits(static: Any, hints: Hints, x: Array, y: Array, weights: Array) -> Any:
     design, _, together = static
 
-    def one_run(arrays: tuple[Array, Array]) -> tuple[Array, Array]:
-        solution = solve(design, *arrays, weights, hints)
+    def one_run(matrix: Array, levels: Array) -> tuple[Array, Array]:
+        solution = solve(design, matrix, levels, weights, hints)
         return solution.params, solution.vcov
 
-    return jax.lax.map(one_run, (x, y), batch_size=together if together > 1 else None)
+    return jax.vmap(one_run)(x, y) if together else each_member(one_run, x, y)

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxord.engine.arrays import select, where_needed
-from jaxord.engine.likelihoods.slots import RowModel
+from jaxord.engine.arrays import already, select, where_needed
+from jaxord.engine.likelihoods.slots import RowModel, totals_by_level
 from jaxord.engine.likelihoods.traced_rows import TracedRows
 from jaxord.engine.solver import barrier
 from jaxord.engine.solver.information import Dense
@@ -173,7 +173,9 @@ def solve(
     )
     stiffness += jnp.diag(1.0 * frozen.unused[0])
     free = _differentiable(live, free, strength, stiffness)
-    params, vcov = live.params(free), _covariance(live, free, strength, stiffness) / unit
+    information = already(state.information.matrix[0], _information(live, free, strength))
+    params, vcov = live.params(free), _covariance(live, free, information + stiffness) / unit
+    loglik = already(state.value[0], live.total(free, live.rows.model))
     if design.spec.is_linear:
         # Rounding in heavy rows can stop a slope that only light ones inform, short of infinity.
         is_lost = jnp.diag(vcov) * unit > _NO_INFORMATION * (frozen.maps.report**2).sum(1)
@@ -193,7 +195,7 @@ def solve(
     return Solution(
         jnp.where(finite, params, jnp.where(failed, np.nan, signs * np.inf)),
         jnp.where(finite & finite[:, None], vcov, np.nan),
-        jnp.where(failed, np.nan, live.total(free, live.rows.model) * unit),
+        jnp.where(failed, np.nan, loglik * unit),
         status == Status.CONVERGED,
         status.astype(np.int32),
     )
@@ -216,7 +218,7 @@ def _problem(
     centres, scales = jnp.where(is_predictor, centres, 0), jnp.where(is_predictor, scales, 1)
     levels = None
     if design.spec.is_cumulative and layout.size == len(layout.parameters):
-        levels = renumbering(jax.ops.segment_sum(weights, y, design.spec.levels))
+        levels = renumbering(totals_by_level(y, weights, design.spec.levels))
     y = y if levels is None else levels.outcomes(y)
     rows = TracedRows(layout.rows, layout.columns, matrix - centres[:, None], y, weights)
     return _Problem(design, rows, centres, scales, levels)
@@ -245,7 +247,7 @@ def _start(problem: _Problem) -> Array:
     )
     flat = pilot.cold_start()[None]
     information = pilot.objective()(flat, _ONE, 2).information.matrix[0]
-    counts = jax.ops.segment_sum(rows.weights, rows.y, design.spec.levels)
+    counts = totals_by_level(rows.y, rows.weights, design.spec.levels)
     shares = jnp.maximum(counts, 0.5) / counts.sum()
     fitted = PilotFit(_rough(pilot, flat), information, shares, (rows.weights > 0).sum())
     search, slots = design.spec.search(fitted), design.layout.free_slots
@@ -320,8 +322,7 @@ def _information(problem: _Problem, free: Array, strength: Array) -> Array:
     return information
 
 
-def _covariance(problem: _Problem, free: Array, strength: Array, stiffness: Array) -> Array:
-    information = _information(problem, free, strength) + stiffness
+def _covariance(problem: _Problem, free: Array, information: Array) -> Array:
     jacobian = jax.jacfwd(problem.params)(free)
     covariance = jacobian @ jnp.linalg.solve(information, jacobian.T)
     return (covariance + covariance.T) / 2
