@@ -43,7 +43,7 @@ def ranges_of(columns: Mapping[str, pd.Series]) -> Ranges:
     }
     if sum(map(len, numbers.values())) < _WORTH_THREADS:
         return {name: extremes(values) for name, values in numbers.items()}
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         return dict(zip(numbers, pool.map(extremes, numbers.values()), strict=True))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxord.engine.arrays import namespace
+from jaxord.models.elementary import materialised
 
 Places = tuple[int, ...]
 _LIBRARY_WIDTH, _LIBRARY_PRODUCTS = 8, 128
@@ -151,6 +152,12 @@ def cross_product(weights: Array, xa: Columns, xb: Columns) -> Any:
     else:
         total = inner_products(flat, (xa[:, None] * xb).reshape(-1, rows))
     return total.reshape(members, sets, p, q)
+
+
+def pair_products(first: Array, second: Array, x: Columns) -> Any:
+    """Σ over rows of first[k] × second[m] × x x′, as one member's sets, for each k ≤ m."""
+    k, m = (np.eye(len(first))[at] for at in np.triu_indices(len(first)))  # a gather is slower
+    return cross_product(materialised((k @ first) * (m @ second))[None], x, x)
 
 
 def along_rows(matrices: Array, vectors: Array) -> Array:

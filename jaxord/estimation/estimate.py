@@ -89,7 +89,7 @@ class Optimum:
         """The reported parameters' covariance under the fit's design."""
         problem, layout = self.problem, self.problem.model.layout
         refuse_many_levels(problem.model, "Anything built on each row's scores")
-        to_full, to_reported = square_roots(layout, layout.free(layout.free(self.naive.matrix).T))
+        to_full, to_reported = square_roots(layout, layout.free_covariance(self.naive.matrix))
         full = layout.full_from_free(self.free)[None]
         return transformed(problem.score_variance(problem.likelihood, full, to_full), to_reported)
 

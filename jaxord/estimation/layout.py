@@ -129,6 +129,10 @@ class Layout:
     def free(self, reported: np.ndarray) -> np.ndarray:
         return _mapped(self._unscaling, reported + _mapped(self._shift, reported))
 
+    def free_covariance(self, reported: np.ndarray) -> np.ndarray:
+        """The free parameters' covariance, from the reported ones'."""
+        return self.free(self.free(reported).T)
+
     def reported(self, free: np.ndarray) -> np.ndarray:
         return _mapped(self.report, free)
 
@@ -221,9 +225,9 @@ class Layout:
                 uncentred.append((self.position(run.slot, 0), own, 1.0))
         full, count = self.rows.bounds[-1], len(self.parameters)
         return (
-            self._matrix(placed, full, count),
-            self._matrix(uncentred, full, count),
-            self._matrix(absorbed, count, count),
+            self.linear_map(placed, full, count),
+            self.linear_map(uncentred, full, count),
+            self.linear_map(absorbed, count, count),
         )
 
     def _scaling(self) -> tuple[Any, Any]:
@@ -241,9 +245,12 @@ class Layout:
                 forward.append((own[:, None], free, run.structure / scale))
                 backward.append((free[:, None], own, np.linalg.pinv(run.structure) * scale))
         count = len(self.parameters)
-        return self._matrix(forward, count, self.size), self._matrix(backward, self.size, count)
+        return self.linear_map(forward, count, self.size), self.linear_map(
+            backward, self.size, count
+        )
 
-    def _matrix(self, entries: list[Any], rows: int, columns: int) -> Any:
+    def linear_map(self, entries: list[Any], rows: int, columns: int) -> Any:
+        """From (rows, columns, values) that do not overlap. It is sparse if the model is large."""
         if not self._sparse:
             matrix = np.zeros((rows, columns))
             for i, j, value in entries:

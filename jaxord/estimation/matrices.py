@@ -16,29 +16,33 @@ from jaxord.data.source import BATCH_ROWS
 from jaxord.engine.arrays import bucket, power_of_two_below
 from jaxord.engine.columns import Arrangement
 from jaxord.engine.execution.blocks import Chunk, Matrix, cut_into_chunks
-from jaxord.engine.execution.building import Plan, Stored
+from jaxord.engine.execution.building import Plan, Recipe, Stored
 from jaxord.engine.execution.devices import Placement
 from jaxord.engine.execution.memory import host_memory, memory_in_use
 from jaxord.engine.likelihoods.assembly import MOST_DENSE_THRESHOLDS
 from jaxord.errors import DataError
 
 THIN_BEYOND = 40_000
-THIN_STRIDE = 17
-"""A prime, so that it does not fall in step with waves or other cycles in sorted data."""
+THIN_STRIDES = (17, 7, 3)
+"""Primes, which seldom fall in step with cycles in sorted data. Many columns need more rows."""
 FEWEST_INDEXED = 32
 """A factor with so many levels is held as its codes."""
 _THIN_ROWS_PER_COLUMN = 20
 _NEVER_TOO_LARGE = 1 << 27
 
 
-def _stored(
-    coding: Coding, values: Sequence[Values], arrangement: Arrangement | None, rows: Any
-) -> tuple[list[Stored], list[np.ndarray]]:
-    """The `Recipe` for a coding's matrix. A plain number or indicator needs no copy of the data."""
+def _recipe(coding: Coding, values: Sequence[Values], plan: Plan) -> Recipe:
     count = len(coding.columns)
-    dense = (
-        range(1, count) if arrangement is None else [k for k in arrangement.dense[1:] if k < count]
-    )
+    if plan.arrangement is None:
+        return partial(_stored, coding, values, range(1, count), ())
+    dense = [k for k in plan.arrangement.dense[1:] if k < count]
+    return partial(_stored, coding, values, dense, list(_long_factors(coding)))
+
+
+def _stored(
+    coding: Coding, values: Sequence[Values], dense: Sequence[int], long: Sequence[int], rows: Any
+) -> tuple[list[Stored], list[np.ndarray]]:
+    """The `dense` columns and the `long` factors. A plain number or indicator needs no copy."""
     own = [[column[rows] for column in factor] for factor in values]
     columns = []
     for index in dense:
@@ -50,7 +54,7 @@ def _stored(
             columns.append(Stored(own[f][k], coding.columns[index].centre))
         else:
             columns.append(Stored(own[f][0], level=factor.indicated(k, full)))
-    return columns, [own[f][0] for f in (_long_factors(coding) if arrangement else ())]
+    return columns, [own[f][0] for f in long]
 
 
 def _long_factors(coding: Coding) -> dict[int, dict[int, int]]:
@@ -115,7 +119,7 @@ def build_matrix(
         f"A design matrix of {rows:,} rows and {len(coding.columns):,} columns",
         "Write the data to Parquet and pass it as a pyarrow dataset, which is streamed.",
     )
-    recipe = partial(_stored, coding, values, plan.arrangement)
+    recipe = _recipe(coding, values, plan)
     return Matrix(cut_into_chunks(recipe, rows, plan, placement), rows, plan, placement)
 
 
@@ -129,7 +133,7 @@ class _Stream:
     def __iter__(self) -> Iterator[Chunk]:
         index = 0
         for start, frame in self.sample.pieces():
-            recipe = partial(_stored, self.coding, self.coding.values(frame), self.plan.arrangement)
+            recipe = _recipe(self.coding, self.coding.values(frame), self.plan)
             chunks = cut_into_chunks(recipe, len(frame), self.plan, self.placement, (index, start))
             index += len(chunks)
             yield from chunks
@@ -139,8 +143,8 @@ class _Stream:
 class Matrices:
     """The design matrix, with the coded `values` of all its rows or of examples of them.
 
-    If it is large there is a `thin` one, of the rows at `positions`. If instead its rows take only
-    a few `patterns`, those are numbered.
+    If it is large, `thin` has a few of its rows: the first with each of the numbered `patterns`, if
+    they take only a few, and otherwise those at `positions`.
     """
 
     whole: Matrix
@@ -169,9 +173,7 @@ def sample_matrices(
     else:
         stream = _Stream(sample, coding, plan, placement)
         # A process with no rows of its own still takes part in every sum.
-        nothing = cut_into_chunks(
-            partial(_stored, coding, values, plan.arrangement), 0, plan, placement
-        )
+        nothing = cut_into_chunks(_recipe(coding, values, plan), 0, plan, placement)
         chunks = nothing if not sample.used.any() else stream if source.streamed else tuple(stream)
         whole = Matrix(chunks, rows, plan, placement, source.sharded)
     matrices = Matrices(whole, coding, values)
@@ -186,15 +188,17 @@ def sample_matrices(
     # A card's passes are so quick that gathering the rows would take longer.
     if not placement.on_cpu and whole.stays:
         return matrices
-    positions = _thinned(sample.y, levels)
-    if len(positions) < _THIN_ROWS_PER_COLUMN * len(coding.columns):
+    fewest = _THIN_ROWS_PER_COLUMN * len(coding.columns)
+    strides = [stride for stride in THIN_STRIDES if rows // stride >= fewest]
+    if not strides:
         return matrices
+    positions = _thinned(sample.y, levels, strides[0])
     return replace(matrices, thin=matrices.of_rows(positions, len(positions)), positions=positions)
 
 
-def _thinned(y: np.ndarray, levels: int) -> np.ndarray:
+def _thinned(y: np.ndarray, levels: int, stride: int) -> np.ndarray:
     """Every so many rows, and some of each level that would otherwise have few or none."""
-    positions = np.arange(0, len(y), THIN_STRIDE)
+    positions = np.arange(0, len(y), stride)
     rare = np.flatnonzero(np.bincount(y[positions], minlength=levels) < 20)
     extra = [np.flatnonzero(y == level) for level in rare]
     return np.unique(np.concatenate([positions, *extra])) if extra else positions

@@ -62,6 +62,14 @@ def test_a_batch_equals_the_fits_one_at_a_time(monkeypatch, model, options):
     assert together.note[together.failed].all()
 
 
+@pytest.mark.parametrize("model", [jo.ordinal, jo.multinomial])
+def test_a_batch_may_settle_none(monkeypatch, model):
+    monkeypatch.setattr(batch, "FEWEST_BATCHED", 1)
+    table = jo.scan(model("y ~ x + z + f", DATA), ["constant", "twin", "infinite"])
+    assert table.failed.all()
+    assert table.q_value.isna().all()
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"cluster": "g"}, {"design": jo.SurveyDesign(weights="w", psu="g")}]
 )

@@ -5,6 +5,7 @@ One that turns out to need more, such as a closer look at its codes, is left to 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,13 +17,13 @@ from jaxord.api.updating import updated
 from jaxord.data.labels.suspects import may_hold_suspects
 from jaxord.data.source import Source
 from jaxord.engine.likelihoods.added_column import Solved, solve_with_each
-from jaxord.estimation.corrections.screen import POORLY_KNOWN, from_leverage, rarity
+from jaxord.estimation.corrections.screen import POORLY_KNOWN
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.problem import Problem
 from jaxord.estimation.starts import start_from
 from jaxord.estimation.uncertainty.distributions import chi2_p
 from jaxord.inference.calibration.reference import reference
-from jaxord.inference.calibration.sparse import is_by_level, sparseness_limit
+from jaxord.inference.calibration.sparse import has_few_rows
 from jaxord.inference.parameters.coefficients import wald_table
 
 FEWEST_BATCHED = 24
@@ -42,7 +43,7 @@ def batched_exposures(
     layout = problem.model.layout
     (column,) = problem.model.coding.terms()[_STAND_IN]
     start = start_from(fit.params, fit.model.layout, layout)
-    rows = problem.model.on(problem.matrices.whole, problem.sample.y, problem.sample.weights)
+    rows: Any = problem.likelihood
     maps, pieces = (layout.basis, layout.fixed), []
     with progress.task("Exposures", len(values)) as advance:
         for piece in solve_with_each(rows, column, list(values.values()), maps, start):
@@ -141,11 +142,9 @@ def _may_be_sparse(
     """For each, whether its joint test might be corrected."""
     model, sample = problem.model, problem.sample
     x = problem.matrices.whole.take(np.arange(len(sample.y)))
-    limit, doubtful = sparseness_limit(model, slopes), []
+    doubtful = []
     for values in exposures:
         weights = np.where(np.isnan(values), 0, sample.weights)
         x[:, column] = np.nan_to_num(values - np.nanmean(values))
-        shares = np.bincount(sample.y, weights) / weights.sum()
-        groups = from_leverage(x, weights, [column])
-        doubtful.append(not rarity(shares, is_by_level(model)) * groups < limit)
+        doubtful.append(has_few_rows(model, x, sample.y, weights, [column], slopes))
     return np.array(doubtful, bool)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from scipy.stats import false_discovery_control
 
 NUMBERS = ["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"]
 
@@ -28,11 +29,8 @@ def failure(reason: str, nobs: int = 0) -> Finding:
 
 def q_values(p_values: np.ndarray) -> np.ndarray:
     """Benjamini and Hochberg's (1995, JRSS B 57) adjustment, among the tests that were made."""
-    made = np.flatnonzero(~np.isnan(p_values))
-    falling = made[np.argsort(-p_values[made])]
-    bounds = p_values[falling] * len(made) / np.arange(len(made), 0, -1)
-    q = np.full(len(p_values), np.nan)
-    q[falling] = np.minimum.accumulate(bounds)
+    made, q = ~np.isnan(p_values), np.full(len(p_values), np.nan)
+    q[made] = false_discovery_control(p_values[made])
     return q
 
 

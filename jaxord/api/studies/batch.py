@@ -16,10 +16,10 @@ from jaxord.api.studies.predictors import FixedRows
 from jaxord.data.source import Source
 from jaxord.engine.solver.information import Dense
 from jaxord.errors import DataError
-from jaxord.estimation.corrections.screen import POORLY_KNOWN, from_leverage, rarity
+from jaxord.estimation.corrections.screen import POORLY_KNOWN
 from jaxord.estimation.traced.runs import OnArrays
 from jaxord.estimation.uncertainty.distributions import chi2_p, critical_value, two_sided_p
-from jaxord.inference.calibration.sparse import is_by_level, sparseness_limit
+from jaxord.inference.calibration.sparse import has_few_rows
 
 _MOST_PARAMETERS = 200
 
@@ -113,7 +113,7 @@ class Batch:
         params = np.where(is_lost | ~settled[:, None], np.nan, params)
         if analysis.question.test:
             answers.values[:, :, -1] = self._p_values(params, vcov)
-            settled[settled] = ~self._may_be_sparse(x[:, :, :n], counts, vcov, settled)
+            settled[settled] = ~self._may_be_sparse(x[:, :, :n], y, vcov, settled)
         else:
             answers.values[:] = _wald(params, vcov, analysis.question.alpha)
             answers.causes[is_lost] = Cause.EMPTY_LEVEL
@@ -156,7 +156,7 @@ class Batch:
         return np.column_stack(columns)
 
     def _may_be_sparse(
-        self, x: np.ndarray, counts: np.ndarray, vcov: np.ndarray, settled: np.ndarray
+        self, x: np.ndarray, y: np.ndarray, vcov: np.ndarray, settled: np.ndarray
     ) -> np.ndarray:
         """For each run that is `settled`, whether a joint test in it might be corrected."""
         model = self.analysis.model
@@ -167,12 +167,12 @@ class Batch:
         scales = np.array([model.coding.columns[k].scale for k in columns])
         variances = (vcov.diagonal(axis1=1, axis2=2) * scales**2)[:, columns > 0]
         places = [[self._on_arrays.places[k] for k in np.unique(columns[own])] for own in joint]
-        limits, by_level = [sparseness_limit(model, len(own)) for own in joint], is_by_level(model)
 
         def is_doubtful(run: int) -> bool:
-            each = rarity(counts[run][counts[run] > 0] / x.shape[2], by_level)
-            groups = np.array([from_leverage(x[run].T, np.ones(x.shape[2]), at) for at in places])
-            return bool(variances[run].max() > POORLY_KNOWN or (each * groups >= limits).any())
+            return bool(variances[run].max() > POORLY_KNOWN) or any(
+                has_few_rows(model, x[run].T, y[run], np.ones(y.shape[1]), at, len(own))
+                for at, own in zip(places, joint, strict=True)
+            )
 
         return np.array(list(map(is_doubtful, np.flatnonzero(settled).tolist())), bool)
 

@@ -28,7 +28,7 @@ from jaxord.engine.execution.building import (
     write_rows,
 )
 from jaxord.engine.execution.compilation import put
-from jaxord.engine.execution.devices import Placement, in_parallel
+from jaxord.engine.execution.devices import Placement, cores, in_parallel
 
 # Blocks and copies on devices live here, not in their owners, so that a fit holds only its data.
 _staged: WeakKeyDictionary[object, dict[Any, Any]] = WeakKeyDictionary()
@@ -126,10 +126,13 @@ class Matrix:
 
     def times(self, weights: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """By stretches of this process's rows: the matrix times `weights`, which is width × k."""
-        for chunk in self.chunks:
-            if chunk.blocks:
-                blocks = [times(weights.T, take(chunk.x, k)).T for k in range(chunk.blocks)]
-                yield chunk.rows, np.concatenate(blocks)[: chunk.stop - chunk.start]
+
+        def product(chunk: Chunk) -> tuple[slice, np.ndarray]:
+            x, table = chunk.x, np.ascontiguousarray(weights.T)
+            blocks = [times(table, take(x, k)) for k in range(chunk.blocks)]
+            return chunk.rows, np.hstack(blocks).T[: chunk.stop - chunk.start]
+
+        return in_parallel(product, (one for one in self.chunks if one.blocks), cores())
 
     def take(self, positions: np.ndarray) -> np.ndarray:
         """The rows at these rising positions. Those that other processes hold are zero."""

@@ -146,7 +146,7 @@ def _local_devices(platform: str) -> list[Any]:
 
 def cores() -> int:
     """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def _refuse_forked() -> None:

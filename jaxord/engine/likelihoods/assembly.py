@@ -45,6 +45,14 @@ def _information(model: RowModel, sums: Sums) -> Information:
     return Dense(matrix)
 
 
+def from_upper_blocks(blocks: np.ndarray, count: int) -> np.ndarray:
+    """A symmetric matrix of `count` × `count` square blocks, from those at `np.triu_indices`."""
+    k, m = np.triu_indices(count)
+    whole = np.empty((count, count, *blocks.shape[1:]))
+    whole[k, m], whole[m, k] = blocks, blocks.mT
+    return whole.swapaxes(1, 2).reshape(count * blocks.shape[1], -1)
+
+
 @lru_cache(maxsize=256)
 def _places(model: RowModel, a: int, b: int) -> tuple[Any, Any]:
     """Where the piece for slots a and b goes in the whole matrix."""

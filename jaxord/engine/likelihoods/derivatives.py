@@ -107,6 +107,24 @@ def level_sums(model: RowModel, params: Array, inputs: Inputs, counts: Array, or
     return block_sums(model, jnp.repeat(params, levels, axis=0), inputs, y, counts, order)
 
 
+def pooled_level_sums(
+    model: RowModel, params: Array, inputs: Inputs, counts: Array, order: int
+) -> Sums:
+    """Their total, by one cross-product, for a model whose arguments are the same at all levels."""
+
+    def at(level: Array, weights: Array) -> Any:
+        y = jnp.full((1, len(weights)), level)
+        return row_derivatives(model, params, inputs, y, weights[None], order)
+
+    def add(total: Any, one: tuple[Array, Array]) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, at(*one)), None
+
+    levels = np.arange(len(counts), dtype=np.int32)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(at, levels[0], counts[0]))
+    derivatives = jax.lax.scan(add, zeros, (levels, counts))[0]
+    return _chained(model, inputs, jnp.zeros((1, counts.shape[1]), np.int32), *derivatives)
+
+
 def argument_owners(model: RowModel) -> list[range]:
     """Per slot, the positions of its arguments."""
     owners, start = [], 0

@@ -195,10 +195,13 @@ def _each_row(static: Any, params: Any, columns: Any, x: Columns, *arrays: Any) 
     def function(index: Array) -> Array:
         return _on_block(static, params, columns, x, index, *block_of(vectors, index, parts))
 
-    results = jnp.zeros((span, *function.eval_shape(first).shape[::-1]))
-    return jax.lax.fori_loop(
-        first,
-        jnp.minimum(first + span, blocks * parts),
-        lambda i, results: results.at[i - first].set(function(i).T),
-        results,
-    )
+    # A block is stored a turn late. Fused with the storing, its loops would not vectorise.
+    def turn(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        return stored(index, *state), function(index)
+
+    def stored(following: Array, results: Array, block: Array) -> Array:
+        return results.at[jnp.maximum(following - first - 1, 0)].set(block.T)
+
+    shape, stop = function.eval_shape(first).shape, jnp.minimum(first + span, blocks * parts)
+    blank = jnp.zeros((span, *shape[::-1])), jnp.zeros(shape)
+    return stored(stop, *jax.lax.fori_loop(first, stop, turn, blank))

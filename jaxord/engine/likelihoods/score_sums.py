@@ -7,12 +7,11 @@ import numpy as np
 from jax import Array
 
 from jaxord.engine.arrays import bucket
-from jaxord.engine.columns import cross_product
-from jaxord.engine.likelihoods.assembly import assemble
+from jaxord.engine.columns import pair_products
+from jaxord.engine.likelihoods.assembly import assemble, from_upper_blocks
 from jaxord.engine.likelihoods.derivatives import row_derivatives, score_products, score_totals
 from jaxord.engine.likelihoods.rows import RowLikelihood
 from jaxord.engine.likelihoods.slots import Inputs, RowModel
-from jaxord.models.elementary import materialised
 
 _GROUPS_PER_ROW, _MOST_GROUPS = 4, 1 << 16
 
@@ -46,10 +45,7 @@ class ScoreSums:
             sums = rows.sum_members(score_products, self.params, np.zeros(1, int))
             return np.asarray(assemble(rows.model, sums).information.dense()[0])
         (pieces,) = rows.sum_each(_between_members, [self.params])
-        k, m = np.triu_indices(count)
-        blocks = np.empty((count, count, *pieces.shape[1:]))
-        blocks[k, m] = blocks[m, k] = pieces
-        return blocks.swapaxes(1, 2).reshape(self.params.size, -1)
+        return from_upper_blocks(pieces, count)
 
 
 def _between_members(
@@ -57,5 +53,4 @@ def _between_members(
 ) -> Any:
     """For each pair of members of a binary model, which has a single equation."""
     (slopes,), (x,) = row_derivatives(model, params, inputs, y, 1.0 * (weights != 0), 1)[1], inputs
-    k, m = np.triu_indices(len(params))
-    return cross_product(materialised(weights * slopes[k] * slopes[m])[None], x, x)
+    return pair_products(weights * slopes, slopes, x)

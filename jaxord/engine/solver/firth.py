@@ -20,7 +20,7 @@ from jax import Array
 from jaxord.engine.arrays import over_members, select
 from jaxord.engine.columns import as_dense
 from jaxord.engine.likelihoods.assembly import assemble
-from jaxord.engine.likelihoods.derivatives import Sums, every_level, level_sums
+from jaxord.engine.likelihoods.derivatives import Sums, every_level, level_sums, pooled_level_sums
 from jaxord.engine.likelihoods.rows import RowLikelihood
 from jaxord.engine.likelihoods.slots import Inputs, RowModel, over_rows
 from jaxord.engine.solver.information import Dense, Evaluation
@@ -73,7 +73,11 @@ def _each_member(
 
 
 def _over_levels(model: RowModel, params: Array, inputs: Inputs, counts: Array, order: int) -> Sums:
-    sums = level_sums(model, params[None], inputs, counts, order)
+    """The sums for `counts` (levels × rows) at every level."""
+    if model.slots[0].form == "interval":  # each level has thresholds of its own
+        sums = level_sums(model, params[None], inputs, counts, order)
+    else:
+        sums = pooled_level_sums(model, params[None], inputs, counts, order)
     return jax.tree.map(lambda total: total.sum(0), sums)
 
 

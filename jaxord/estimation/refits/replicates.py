@@ -117,7 +117,7 @@ def _on_the_device(
 ) -> Iterator[SolvedBatch]:
     """The few that lose a level, fail to converge or cross are solved again, on the host."""
     layout, levels = problem.model.layout, len(problem.model.levels)
-    covariance = layout.free(layout.free(optimum.naive.matrix).T)
+    covariance = layout.free_covariance(optimum.naive.matrix)
     start = Start(optimum.free, covariance, layout.basis, layout.fixed)
     rows: Any = problem.likelihood
     pieces = solve_resident(rows, drawn, start, members, _rules(problem), levels)

@@ -115,7 +115,8 @@ def _outcomes(static: Any, params: Array, x: Array, uniform: Array) -> Array:
         inputs = layout.rows.inputs(matrix, layout.columns)
 
         def add(level: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            below = state[0] + jnp.exp(at_level(layout.rows, full[None], inputs, len(uniform), level))
+            logs = at_level(layout.rows, full[None], inputs, len(uniform), level)
+            below = state[0] + jnp.exp(logs)
             return below, state[1] + (uniform >= below)
 
         none = jnp.zeros_like(uniform), jnp.zeros(uniform.shape, np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from jaxord.estimation.corrections.scores import lists_outcomes, rows_to_keep
-from jaxord.estimation.corrections.screen import guess_sparseness
+from jaxord.estimation.corrections.screen import from_leverage, guess_sparseness, rarity
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.model import Model
 from jaxord.estimation.refits.constrained import constrained_fits
@@ -64,6 +64,15 @@ def may_be_sparse(fit: Estimate, model: Model, rows: np.ndarray) -> bool:
     return bool(fit.diverging.any()) or not _guess(fit, model, rows) < sparseness_limit(
         model, len(rows)
     )
+
+
+def has_few_rows(
+    model: Model, x: np.ndarray, y: np.ndarray, weights: np.ndarray, columns: list[int], df: int
+) -> bool:
+    """For a batch, whose fits have no `Estimate`: whether a test of `columns` needs that check."""
+    totals = np.bincount(y, weights)
+    each = rarity(totals[totals > 0] / totals.sum(), is_by_level(model))
+    return not each * from_leverage(x, weights, columns) < sparseness_limit(model, df)
 
 
 def is_affordable(fit: Estimate, model: Model) -> bool:

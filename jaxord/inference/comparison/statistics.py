@@ -79,9 +79,7 @@ def effective_parameters(fit: Estimate) -> float:
     """The sum of the design effects, which stands for the parameter count in a design-based AIC."""
     naive = fit.rows("The design-based AIC").naive
     layout = fit.model.layout
-    model_based, actual = (
-        layout.free(layout.free(one.matrix).T) for one in (naive, fit.covariance)
-    )
+    model_based, actual = (layout.free_covariance(one.matrix) for one in (naive, fit.covariance))
     return float(np.trace(np.linalg.lstsq(model_based, actual, rcond=1e-14)[0]))
 
 

@@ -124,11 +124,8 @@ def influence(fit: Fitted) -> pd.DataFrame:
 
     def squared_length(values: np.ndarray, covariance: np.ndarray) -> np.ndarray:
         free = layout.free(values)
-        return np.asarray(
-            (
-                (free @ np.linalg.pinv(layout.free(layout.free(covariance).T), 1e-14, True)) * free
-            ).sum(1)
-        )
+        precision = np.linalg.pinv(layout.free_covariance(covariance), 1e-14, hermitian=True)
+        return np.asarray(((free @ precision) * free).sum(1))
 
     table = {}
     if len(model.levels) == 2 and problem.units is None:

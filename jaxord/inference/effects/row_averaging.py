@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
-from scipy import sparse
 
 from jaxord.engine.execution.blocks import Matrix
 from jaxord.engine.likelihoods.assembly import assemble
@@ -147,13 +146,8 @@ class RowAverager(Averager):
             for column in amounts.keys() & layout.reads(slot.name):
                 source = layout.position(slot.name, column)
                 kept[source] = 0
-                entries.append(
-                    (np.full(slot.size, amounts[column]), layout.position(slot.name, 0), source)
-                )
-        values, i, j = map(
-            np.concatenate, zip((kept, np.arange(size), np.arange(size)), *entries, strict=True)
-        )
-        return sparse.csr_array((values, (i, j)), (size, size))
+                entries.append((layout.position(slot.name, 0), source, amounts[column]))
+        return layout.linear_map([(np.arange(size), np.arange(size), kept), *entries], size, size)
 
     def _probabilities(self, matrix: Matrix, weights: np.ndarray) -> Any:
         model = self.fit.model

@@ -11,7 +11,8 @@ from jax import Array
 from scipy.linalg import block_diag
 
 from jaxord.engine.arrays import take
-from jaxord.engine.columns import cross_product
+from jaxord.engine.columns import pair_products
+from jaxord.engine.likelihoods.assembly import from_upper_blocks
 from jaxord.engine.likelihoods.derivatives import row_derivatives
 from jaxord.engine.likelihoods.slots import Inputs, RowModel
 from jaxord.engine.solver.newton import Rules, Status, maximise
@@ -93,27 +94,25 @@ def _each_square_root(layout: Layout, naive: np.ndarray) -> Iterator[np.ndarray]
 
 def joint_covariance(binary: Problem, free: np.ndarray, naive: np.ndarray) -> np.ndarray:
     """Of the reported parameters. `free` is cutpoints × parameters, with covariances `naive`."""
-    layout, (count, size) = binary.model.layout, free.shape
+    layout, count = binary.model.layout, len(free)
     rows: Any = binary.likelihood
     (pieces,) = rows.sum_each(_score_covariances, [layout.full(layout.reported(free))])
     to_full, to_reported = _each_square_root(layout, naive)
     k, m = np.triu_indices(count)
-    blocks = np.empty((count, count, size, size))
-    blocks[k, m] = to_reported[k] @ (to_full[k].mT @ pieces @ to_full[m]) @ to_reported[m].mT
-    blocks[m, k] = blocks[k, m].mT
-    return blocks.swapaxes(1, 2).reshape(count * size, -1)
+    blocks = to_reported[k] @ (to_full[k].mT @ pieces @ to_full[m]) @ to_reported[m].mT
+    return from_upper_blocks(blocks, count)
 
 
 def _score_covariances(
     model: RowModel, params: Array, inputs: Inputs, y: Array, weights: Array
 ) -> Array:
     """For cutpoints k ≤ m, the indicators Y > k and Y > m have covariance P(Y > m) P(Y ≤ k)."""
-    ones, (k, m) = jnp.ones(weights.shape), np.triu_indices(len(params))
+    ones = jnp.ones(weights.shape)
     (below, (down,), _), (above, (up,), _) = (
         row_derivatives(model, params, inputs, jnp.full_like(y, side), ones, 1) for side in (0, 1)
     )
-    products = (weights * (up - down) * jnp.exp(below))[k] * ((up - down) * jnp.exp(above))[m]
-    return cross_product(products[None], inputs[0], inputs[0])
+    low, high = ((up - down) * jnp.exp(side) for side in (below, above))
+    return pair_products(weights * low, high, inputs[0])
 
 
 def require_cumulative(fit: Estimate, purpose: str) -> None:
@@ -186,7 +185,7 @@ def fit_cutpoints(fit: Estimate, purpose: str, columns: Sequence[int] | None = N
             continue
         free[k] = one.rows(purpose).free
         diverging[k] = one.diverging
-        naive[k] = layout.free(layout.free(one.covariance.matrix).T)
+        naive[k] = layout.free_covariance(one.covariance.matrix)
     return Cutpoints(problem, likelihood, outcomes, free, diverging, naive)
 
 
