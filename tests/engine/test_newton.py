@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 from jaxord.engine.arrays import namespace
 from jaxord.engine.solver.information import Bordered, Dense, Evaluation
+from jaxord.engine.solver.linear import solve_definite
 from jaxord.engine.solver.newton import Rules, Status, maximise, maximise_traced
 from jaxord.engine.solver.objectives import constrained, holding, penalised
 
@@ -141,3 +142,14 @@ def test_a_bordered_matrix_acts_as_its_dense_form(seed):
     assert_allclose(*added)
     thresholds = np.linalg.inv(dense.matrix[0, :7, :7])
     assert_allclose(bordered.threshold_variances(), np.diag(thresholds))
+
+
+@given(st.integers(1, 8), st.integers(0, 1000))
+def test_a_traced_solve_is_that_of_numpy(size, seed):
+    rng = np.random.default_rng(seed)
+    roots, right = rng.normal(size=(3, size + 2, size)), rng.normal(size=(3, size, 2))
+    matrices = roots.mT @ roots * np.array([1, -1, 1])[:, None, None]
+    with jax.enable_x64(True):
+        solved, definite = jax.jit(solve_definite)(matrices, right, 1e-7)
+    assert definite.tolist() == [True, False, True]
+    assert_allclose(np.asarray(solved)[::2], np.linalg.solve(matrices, right)[::2], rtol=1e-8)

@@ -185,3 +185,9 @@ def test_a_users_thresholds_absorb_a_remote_predictor_only_if_they_can(bound):
     assert_allclose(own.tidy().std_error, built_in.tidy().std_error, rtol=1e-8)
     declared = own.estimate.model.family.parameters["eta"].subtracted_from
     assert declared == ("cuts" if bound == np.inf else None)
+
+
+def test_a_stereotype_term_is_tested_although_its_refit_runs_along_a_ridge():
+    data = datasets.synthetic(90, 256)
+    whole, without = (jo.stereotype(formula, data) for formula in ("y ~ x + z + f", "y ~ x + z"))
+    assert_allclose(jo.term_tests(whole).statistic["f"], 2 * (whole.loglik - without.loglik), 1e-4)

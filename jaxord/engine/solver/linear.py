@@ -37,20 +37,23 @@ def solve_definite(matrices: Any, right: Any, least_pivot: float) -> tuple[Any, 
 
 
 def _by_elimination(matrices: Any, right: Any) -> tuple[Any, Any]:
-    """Gauss and Jordan's, whose pivots are Cholesky's squared. A call to LAPACK takes longer."""
+    """Gauss's, whose pivots are Cholesky's squared. A call to LAPACK takes longer."""
     size = matrices.shape[1]
+    rows = np.arange(size)[:, None]
 
-    def eliminate(k: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
-        system, smallest = state
+    def eliminate(turn: Any, system: Any) -> Any:
+        """Below each pivot in turn, and then above each, from the last."""
+        k = jnp.minimum(turn, 2 * size - 1 - turn)
         row, column = (jax.lax.dynamic_index_in_dim(system, k, axis) for axis in (1, 2))
-        pivot = jax.lax.dynamic_index_in_dim(row, k, 2)
-        is_own = (np.arange(size) == k)[:, None]
-        system = jnp.where(is_own, row / pivot, system - column * (row / pivot))
-        return system, jnp.where(pivot[:, 0, 0] > 0, jnp.minimum(smallest, pivot[:, 0, 0]), 0)
+        multiples = column / jax.lax.dynamic_index_in_dim(row, k, 2)
+        is_cleared = jnp.where(turn < size, rows > k, rows < k)
+        reduced = jnp.where(np.arange(system.shape[2]) == k, 0, system - multiples * row)
+        return jnp.where(is_cleared, reduced, system)
 
-    state = jnp.concatenate([matrices, right], axis=2), jnp.ones(len(matrices))
-    system, smallest = jax.lax.fori_loop(0, size, eliminate, state)
-    return system[:, :, size:], jnp.sqrt(smallest)
+    system = jax.lax.fori_loop(0, 2 * size, eliminate, jnp.concatenate([matrices, right], axis=2))
+    pivots = system.diagonal(axis1=1, axis2=2)
+    smallest = jnp.where(pivots > 0, pivots, 0).min(1, initial=1)
+    return system[:, :, size:] / pivots[:, :, None], jnp.sqrt(smallest)
 
 
 def _by_cholesky(matrix: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, float]:

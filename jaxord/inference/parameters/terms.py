@@ -1,16 +1,20 @@
 """A test for each term of a model."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxord.errors import DataError
+from jaxord.errors import ConvergenceError, DataError
 from jaxord.estimation.estimate import Estimate, Fitted
+from jaxord.estimation.fitting import fit_problem
 from jaxord.estimation.identification.estimability import testable_part
 from jaxord.estimation.refits.constrained import constrained_fits, orthonormal_rows
+from jaxord.estimation.starts import start_from
 from jaxord.estimation.uncertainty.covariance import covariance_of
 from jaxord.estimation.uncertainty.joint_tests import UNTESTED, Test
 from jaxord.inference.calibration.score_test import NullFit
@@ -140,7 +144,24 @@ def _without(fit: Estimate, dropped: list[Terms]) -> tuple[dict[Terms, float], d
         return loglik, {}
     held = constrained_fits(fit, _PURPOSE, list(constraints.values()))
     loglik |= dict(zip(constraints, held.value, strict=True))
-    return loglik, dict(zip(constraints, held.params, strict=True))
+    free = dict(zip(constraints, held.params, strict=True))
+    for terms in constraints:
+        if np.isnan(loglik[terms]) and fit.model.spec.pilot and not fit.model.coding.aliases:
+            with suppress(ConvergenceError, DataError):
+                loglik[terms], free[terms] = _searched_without(fit, terms)
+    return loglik, free
+
+
+def _searched_without(fit: Estimate, terms: Terms) -> tuple[float, np.ndarray]:
+    """From the model's own starts, since a path from the fit can run off along a ridge."""
+    coding = fit.model.coding
+    kept = {
+        name: [k for k in columns if coding.columns[k].term not in terms]
+        for name, columns in coding.formulas.items()
+    }
+    smaller = fit.problem.with_model(replace(fit.model, coding=coding.keeping(kept)))
+    reduced = fit_problem(replace(smaller, sampling=None))
+    return reduced.loglik, start_from(reduced.params, reduced.model.layout, fit.model.layout)
 
 
 def _zeros(fit: Estimate, terms: Sequence[str]) -> np.ndarray:
