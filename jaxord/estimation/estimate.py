@@ -1,7 +1,7 @@
 """`Estimate`: all that is known about a fitted model. Every test and table starts from one."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -25,10 +25,12 @@ from jaxord.estimation.corrections.weak_signal import (
 )
 from jaxord.estimation.model import MOST_LEVELS, Model
 from jaxord.estimation.problem import Problem
+from jaxord.estimation.remote_scale import remote_scale
 from jaxord.estimation.uncertainty.centred_scale import CentredScale, centred_scale
 from jaxord.estimation.uncertainty.covariance import (
     Covariance,
     FullCovariance,
+    covariance_of,
     square_roots,
     transformed,
 )
@@ -53,6 +55,22 @@ class Optimum:
         effect = layout.expand @ self.naive.matrix
         full = layout.full_from_free(self.free)
         return ((units, scores @ effect) for units, scores in self.problem.likelihood.scores(full))
+
+    def for_refits(self) -> tuple[Optimum, Callable[[np.ndarray], np.ndarray]]:
+        """The optimum from which to refit, and the map from the refits' parameters to this one's.
+
+        Refits of a remote scale would span hundreds of powers of ten, so they are made centred.
+        """
+        model, layout = self.problem.model, self.problem.model.layout
+        if not remote_scale(layout) or model.coding.offset is not None:
+            return self, lambda params: params
+        params = layout.reported(self.free)
+        scale = CentredScale(params, layout.scale_shifts, layout.rescaled)
+        units = np.exp(-(params @ scale.shifts) * scale.rescaled)
+        naive = covariance_of(self.naive, scale.gradient(np.diag(units)))
+        problem = self.problem.with_model(replace(model, magnitude=0.0, as_centred=True))
+        free = problem.model.layout.free(model.at_centres(params))
+        return Optimum(problem, free, FullCovariance(naive)), model.at_zero
 
     @cached_property
     def corrector(self) -> Corrector | None:

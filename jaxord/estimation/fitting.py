@@ -27,6 +27,7 @@ from jaxord.estimation.problem import Problem, rows_problem
 from jaxord.estimation.refits.replicates import converged_params, solve_replicates
 from jaxord.estimation.remote_scale import in_units_of, remote_scale, stated_afar
 from jaxord.estimation.starts import find_start
+from jaxord.estimation.uncertainty.centred_scale import centred_scale
 from jaxord.estimation.uncertainty.covariance import (
     BorderedCovariance,
     Covariance,
@@ -128,7 +129,9 @@ def _allowing_for(sampling: Sampling, fit: Estimate) -> Estimate:
     refuse_if_separated(fit, "A sandwich (robust= or cluster=)")
     optimum, matrix, notes = fit.rows("A sandwich"), None, fit.notes
     if sampling.replicates is not None and not fit.diverging.any():
-        deviations = _refitted(optimum, sampling.replicates) - fit.params
+        refitted = _refitted(optimum, sampling.replicates)
+        scale = centred_scale(fit.model.layout, fit.params, optimum.naive)
+        deviations = (scale.on_tangent(refitted) if scale else refitted) - fit.params
         if lost := np.isnan(deviations).any(1).sum():
             notes += (
                 f"{lost} of {len(deviations)} replicates lose a level or are separated, so the "
@@ -147,9 +150,10 @@ def _refitted(optimum: Optimum, weights: np.ndarray) -> np.ndarray:
     def variation(members: range) -> tuple[np.ndarray, None]:
         return weights[members.start : members.stop], None
 
+    optimum, restated = optimum.for_refits()
     problem = optimum.problem
     solved = solve_replicates(problem, optimum, range(len(weights)), variation)
-    return np.concatenate([converged_params(problem, batch.solution) for batch in solved])
+    return restated(np.concatenate([converged_params(problem, one.solution) for one in solved]))
 
 
 def refuse_if_separated(fit: Estimate, purpose: str) -> None:

@@ -21,6 +21,7 @@ from jaxord.models.random_intercept import ZERO_SD, RandomIntercept
 
 MOST_LEVELS = 100
 MOST_PARAMETERS = 10_000
+_LARGEST_SHIFT = 680.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Model:
     latent: RandomIntercept | None = None
     magnitude: float = 0.0
     """See `Layout`. It changes no reported parameter."""
+    as_centred: bool = False
+    """Whether its parameters are stated at the centres of a scale's columns, and not at zero."""
 
     @cached_property
     def family(self) -> Family:
@@ -44,6 +47,7 @@ class Model:
             self.family,
             self.coding,
             self.levels,
+            self.as_centred,
             scale_slot=self.spec.scale_slot,
             magnitude=self.magnitude,
         )
@@ -134,6 +138,12 @@ class Model:
         if self.spec.scale_slot is None:
             return params
         return params * np.exp(-(self.layout.scale_shifts @ params) * self.layout.rescaled)
+
+    def at_zero(self, centred: np.ndarray) -> np.ndarray:
+        """The inverse, for rows of parameters. One that a float cannot hold becomes NaN."""
+        shift = (centred @ self.layout.scale_shifts)[:, None]
+        shift = np.where(abs(shift) < _LARGEST_SHIFT, shift, np.nan)
+        return np.asarray(centred * np.exp(shift * self.layout.rescaled))
 
     def has_no_spread(self, params: np.ndarray) -> bool:
         """Whether a random intercept's standard deviation is at zero."""

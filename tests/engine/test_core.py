@@ -56,6 +56,7 @@ def front_door(x, y, model=jo.ordinal, **options):
 
 
 @pytest.mark.parametrize("name", SAME_MODELS)
+@pytest.mark.slow(but=["logit", "multinomial"])
 def test_it_gives_the_front_doors_answers(name):
     model, fit, (x, y) = SAME_MODELS[name], fitted(name), arrays(name)
     solution = core.fit(model, x, y)
@@ -207,6 +208,7 @@ def test_draws_follow_the_probabilities():
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "loglog", "cauchit"])
+@pytest.mark.slow
 def test_single_precision_is_kept_and_stays_finite(link):
     (x, y), model = small(), core.Ordinal(4, link=link)
     params, x[0, 0] = np.array([1, 0.5, -1, 0, 1]), 16
@@ -239,6 +241,7 @@ def test_bad_input_is_named(call, message):
         call(*small())
 
 
+@pytest.mark.slow
 def test_a_finite_stereotype_fit_is_the_best_maximum():
     short = np.array([maxima.shortfalls(x, y) for x, y in maxima.data_sets(20, 4, 30)])
     assert np.isfinite(short).sum() > 20
@@ -264,6 +267,7 @@ def test_nothing_is_finite_that_a_scale_takes_to_infinity():
     assert_allclose(params[2:4], np.log([5 / 9, 11 / 3]), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_offset_of_zero_changes_no_stereotype_fit():
     for x, y in maxima.data_sets(400, 5, 6):
         plain, shifted = (core.fit(core.Stereotype(5), x, y, offset=o) for o in (None, 0.0 * y))

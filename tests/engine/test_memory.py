@@ -64,6 +64,7 @@ def test_one_huge_choice_set_pads_no_other():
     assert_allclose(fit.vcov.x.x, (scores**2).sum() * 2001 / 2000 / information**2, 1e-5)
 
 
+@pytest.mark.slow
 def test_one_huge_group_pads_no_other(monkeypatch):
     data = datasets.synthetic(4200)
     data["pair"] = np.r_[np.arange(1000) // 2, [500] * 2200, 501 + np.arange(1000) // 2]

@@ -156,6 +156,7 @@ def pair(task, folder):
     return finish(*(start(task, rank, port, folder) for rank in (0, 1)))
 
 
+@pytest.mark.slow
 def test_several_devices():
     ((out, err, code),) = finish(
         start("devices", XLA_FLAGS="--xla_force_host_platform_device_count=3")

@@ -47,6 +47,7 @@ def test_the_stream_is_numpys(seed, each, first):
         (jo.multinomial, {"design": DESIGN, "inference": "asymptotic"}, []),
     ],
 )
+@pytest.mark.slow(but=["multinomial"])
 def test_indexed_factors_equal_their_indicators(monkeypatch, model, options, functions):
     def results():
         fit = model("y ~ x + C(a) + f + C(b)", LONG, **options)

@@ -20,6 +20,7 @@ QUICK = [
 
 
 @pytest.mark.parametrize("cell", QUICK, ids=str)
+@pytest.mark.slow(but=["multinomial"])
 def test_cell(cell):
     """With few runs, each function's rows are also judged together."""
     assert cell in GRID
@@ -30,6 +31,7 @@ def test_cell(cell):
     assert table[table.kind == "power"].rate.median() > 0.3
 
 
+@pytest.mark.slow
 def test_an_effect_on_a_middle_level_is_covered():
     """It is a product of two uncertain estimates, and a symmetric interval misses 12% here."""
     cell, rng, missed = Cell("Firth", 60, 4, traits="small"), np.random.default_rng(0), []
@@ -73,6 +75,7 @@ def sparse_patterns(rng, curve):
 
 
 @pytest.mark.parametrize("tests", [sparse_levels, small_groups, weak_scores, sparse_patterns])
+@pytest.mark.slow(but=["sparse_patterns"])
 def test_size_and_power(tests):
     rng = np.random.default_rng(0)
     true, false = (

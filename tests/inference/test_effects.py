@@ -35,6 +35,7 @@ def test_against_marginaleffects(name, compute):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow(but=["logit", "multinomial", "partial", "scale"])
 def test_effects_are_changes_in_the_mean_prediction(name):
     rows = data()
     fit = MODELS[name]("y ~ x + z + f", rows, sampling_weights="w")

@@ -88,6 +88,7 @@ def assert_same(one, other):
 
 @few
 @given(fits(), st.sampled_from("bc"))
+@pytest.mark.slow
 def test_the_base_level(sample, base):
     fit, _ = sample
     other = fit.update(base={"f": base})
@@ -213,6 +214,7 @@ def test_aliasing_is_found_beside_a_calendar_year():
     fits(),
     st.sampled_from(["f + z + x", "scale(x) + I(2 * z - 1) + f", "0 + f + center(x) + poly(z, 1)"]),
 )
+@pytest.mark.slow
 def test_the_spelling_of_the_formula(sample, terms):
     fit, _ = sample
     assert_same(answers(fit), answers(fit.update(f"y ~ {terms}")))

@@ -14,6 +14,7 @@ LIBERAL_WHEN_SMALL = ["wald"]
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.slow(but=["terms"])
 def test_size(setting):
     rates = rejection_rates(setting, 0, RUNS)
     assert (rates.drop(LIBERAL_WHEN_SMALL, errors="ignore") < 0.05 + MARGIN).all(), rates
@@ -21,6 +22,7 @@ def test_size(setting):
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.slow(but=["terms"])
 def test_power(setting):
     rates = rejection_rates(setting, 1, 40)
     assert (rates > 0.5).all(), rates

@@ -127,6 +127,7 @@ def test_pooled_willingness_to_pay_has_barnard_and_rubins_degrees_of_freedom():
     assert_allclose(*reach, rtol=0.1)
 
 
+@pytest.mark.slow
 def test_a_random_term_is_dropped_with_all_its_parameters():
     options = {"panel": "person", "draws": 100, "constants": False}
     fit = choose(panel(), random={"x": "normal", "z": "lognormal"}, **options)
@@ -149,6 +150,7 @@ def test_one_null_predictor_of_a_stereotype_model_is_tested_as_in_the_multinomia
     assert_allclose(test.p_value, stats.chi2.sf(test.statistic, 4), rtol=0.1)
 
 
+@pytest.mark.slow
 def test_quadrature_points_rise_until_the_answer_settles():
     rng, group = np.random.default_rng(0), np.arange(1200) // 4
     x = rng.normal(size=1200)
@@ -180,6 +182,7 @@ def test_brant_gives_a_table_with_a_rare_level_and_an_outlier(seed):
     assert np.isfinite(tests.probability_shift).all()
 
 
+@pytest.mark.slow
 def test_brant_on_more_than_four_hundred_columns():
     rng = np.random.default_rng(0)
     data = (
@@ -314,6 +317,7 @@ def test_separated_replicates_have_no_mean_slope():
     assert slope.conf_low > 0.01
 
 
+@pytest.mark.slow
 def test_like_groups_give_a_sandwich_nearly_all_their_degrees_of_freedom():
     data = datasets.synthetic(120).assign(g=np.arange(120) % 15)
     fit = jo.ordinal("y ~ x", data, random_intercept="g", robust=True)
@@ -333,6 +337,7 @@ def test_a_random_intercepts_sandwich_is_the_same_from_counts_and_in_any_order()
     assert_allclose(a.conf_high, b.conf_high, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_sandwich_never_narrows_the_interval_of_a_few_groups_deviation():
     rng, group = np.random.default_rng(0), np.arange(1600) % 8
     for _ in range(4):

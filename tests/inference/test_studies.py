@@ -76,6 +76,7 @@ ANALYSES = {
 @pytest.mark.filterwarnings("ignore::jaxord.FitWarning")
 @pytest.mark.parametrize("name", ANALYSES)
 @pytest.mark.parametrize("n", [60, 500])
+@pytest.mark.slow(but=["-true", "60-robust"])
 def test_a_study_is_a_loop_of_simulate_and_the_front_door(monkeypatch, name, n):
     monkeypatch.setattr(running, "FEWEST_BATCHED", 1)
     truth, runs, (model, formula, options) = mixed(), 12, ANALYSES[name]
@@ -96,6 +97,7 @@ def test_a_study_is_a_loop_of_simulate_and_the_front_door(monkeypatch, name, n):
         assert_allclose(power, (pd.DataFrame(p_values) < alpha).sum()[power.index] / runs)
 
 
+@pytest.mark.slow
 def test_a_study_of_the_true_model():
     truth = trial(0.0, {"low": 0.3, "middle": 0.4, "high": 0.3}, z=0)
     study = jo.simulation_study(truth, n=800, runs=2000, seed=1, brant=True)
@@ -191,6 +193,7 @@ def test_stated_shares_are_the_reference_groups_own(model, slope):
     assert_allclose(jo.Fit(truth.estimate).predict(rows).mean(), list(shares.values()), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_users_model_on_correlated_predictors():
     def correlated(rng, n):
         x, v = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], n).T
@@ -214,6 +217,7 @@ def test_a_users_model_on_correlated_predictors():
     assert (study.coverage > 0.89).all()
 
 
+@pytest.mark.slow
 def test_a_cluster_trial_loses_its_power_to_the_clusters():
     analyses = {"sandwich": {"cluster": "ward"}, "naive": {}}
     table = jo.power(cluster_trial(), 600, 300, seed=1, analyses=analyses, random_intercept=None)

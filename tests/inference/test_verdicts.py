@@ -59,6 +59,7 @@ def test_the_report_agrees_with_itself(tmp_path):
     assert assert_report_agrees(fit, tmp_path / "report.html") == ["country"]
 
 
+@pytest.mark.slow
 def test_brfss(tmp_path):
     formula = "GenHealth ~ BMI + Sex + Smoking + PhysicalActivity"
     failing = assert_report_agrees(jo.ordinal(formula, datasets.brfss()), tmp_path / "report.html")
@@ -66,6 +67,7 @@ def test_brfss(tmp_path):
     assert "Sex" not in failing
 
 
+@pytest.mark.slow
 def test_nhanes(tmp_path):
     design = jo.SurveyDesign(weights="WTINT2YR", strata="SDMVSTRA", psu="SDMVPSU")
     fit = jo.ordinal(

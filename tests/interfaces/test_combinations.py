@@ -26,6 +26,7 @@ def documented():
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow(but=["ordinal", "conditional"])
 def test_options(model):
     assert {option: option_works(model, option) for option in OPTIONS} == {
         option: documented()[model, option] for option in OPTIONS
@@ -33,6 +34,9 @@ def test_options(model):
 
 
 @pytest.mark.parametrize("model", FITS)
+@pytest.mark.slow(
+    but=["ordinal", "multinomial", "design", "loaded", "pooled", "streamed", "conditional"]
+)
 def test_functions(model):
     assert {name: function_works(model, name) for name in FUNCTIONS} == {
         name: documented()[model, name] for name in FUNCTIONS

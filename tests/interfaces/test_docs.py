@@ -33,6 +33,7 @@ def test_examples_run_without_a_warning(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.slow(but=["1-a-whole", "7-the-jax"])
 def test_notebooks_run_without_a_warning(path, tmp_path):
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]

@@ -84,6 +84,7 @@ def test_row_order_changes_nothing(name):
     assert_same_fit(MODELS[name](FORMULA, data().sort_values(["y", "f", "x"])), fitted(name), 1e-6)
 
 
+@pytest.mark.slow(but=["logit", "multinomial"])
 def test_block_size_changes_nothing(name, monkeypatch):
     expected = fitted(name)
     monkeypatch.setattr(devices, "CPU_BLOCK_ROWS", 48)
@@ -100,6 +101,7 @@ def test_units_change_nothing(name):
     assert_allclose(fit.predict(), plain.predict(), atol=1e-8)
 
 
+@pytest.mark.slow(but=["logit"])
 def test_simulated_truth_is_recovered(name):
     truth = fitted(name)
     table = truth.update(data=jo.simulate(truth, n=60_000, seed=3)).tidy()

@@ -73,6 +73,7 @@ def fitted(name):
 @pytest.mark.filterwarnings("ignore:lambda")
 @pytest.mark.parametrize("name", GROUPED)
 class TestContract:
+    @pytest.mark.slow
     def test_derivatives_are_those_of_the_value(self, name):
         estimate = fitted(name).estimate
         objective, free, one = (
@@ -105,6 +106,7 @@ class TestContract:
             GROUPED[name](data.assign(x=data.x * 1e5 + 1e6)).loglik, fitted(name).loglik, rtol=1e-9
         )
 
+    @pytest.mark.slow
     def test_the_bootstrap_is_near_the_sandwich(self, name):
         assert_allclose(
             jo.bootstrap(fitted(name), 100, seed=1).tidy().std_error[:2],
@@ -127,6 +129,7 @@ def test_counts_equal_repeats():
     )
 
 
+@pytest.mark.slow
 def test_block_size_changes_nothing(monkeypatch):
     expected = fitted("mixed")
     monkeypatch.setattr(mixing, "DRAWS_AT_ONCE", 30)
@@ -218,6 +221,7 @@ def test_individual_predictors_alone_are_the_multinomial_model():
     assert_allclose(*plain, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_mixed_logit_recovers_the_truth():
     table = GROUPED["mixed"](panel(2500, 1)).tidy()
     assert (np.abs(table.estimate - [1, -0.5, 0.8, 0.5]) < 3.5 * table.std_error).all()
@@ -231,6 +235,7 @@ def test_mixed_logit_recovers_the_truth():
         ("triangular", stats.triang(0.5, -(6**0.5), 24**0.5)),
     ],
 )
+@pytest.mark.slow
 def test_simulated_probabilities_are_near_the_integral(name, distribution):
     fit = jo.choice(
         "y ~ x",
@@ -250,6 +255,7 @@ def test_simulated_probabilities_are_near_the_integral(name, distribution):
     )
 
 
+@pytest.mark.slow
 def test_correlated_coefficients():
     independent = fitted("mixed")
     fit = independent.update(correlated=True)
@@ -357,6 +363,7 @@ def test_a_likelihood_ratio_does_not_compare_two_quadratures():
         {"random_intercept": "g", "points": 11, "robust": True},
     ],
 )
+@pytest.mark.slow
 def test_a_batch_of_cutpoints_equals_the_fits_one_at_a_time(options):
     data = datasets.synthetic(levels=3)
     data["y"] = np.clip(data.y + (data.g % 3 == 0), 1, 3) - (data.g % 3 == 1) * (data.y > 1)
@@ -369,6 +376,7 @@ def test_a_batch_of_cutpoints_equals_the_fits_one_at_a_time(options):
 
 
 @pytest.mark.parametrize("options", [{"penalty": "firth"}, {"random_intercept": "judge"}])
+@pytest.mark.slow
 def test_replicates_are_the_same_in_batches_of_any_size(options, monkeypatch):
     fit = jo.ordinal(
         "rating ~ temp", datasets.wine().assign(rating=lambda d: d.rating.clip(2, 4)), **options

@@ -18,6 +18,7 @@ DATA = datasets.synthetic()
 
 @pytest.mark.parametrize("link", LINKS)
 @pytest.mark.parametrize("rows", [600, 60_000])
+@pytest.mark.slow
 def test_a_group_wholly_in_an_end_level(link, rows):
     data = datasets.synthetic(rows)
     data = data.assign(y=data.y.mask(data.f == "c", 4))

@@ -93,6 +93,7 @@ def test_firth_adds_a_half_to_the_end_levels_of_a_cumulative_logit(cells):
 
 
 @given(st.integers(0, 1000))
+@pytest.mark.slow
 def test_stereotype_lies_between_adjacent_category_and_multinomial(seed):
     data = datasets.synthetic(300, seed)
     data["y"] = np.random.default_rng(seed).permutation(4)[
@@ -108,6 +109,7 @@ def test_stereotype_lies_between_adjacent_category_and_multinomial(seed):
     )
 
 
+@pytest.mark.slow
 def test_indexed_thresholds_equal_the_spread_out_ones():
     data = datasets.synthetic(3000, levels=25)
     indexed = jo.ordinal(FORMULA, data, robust=True)

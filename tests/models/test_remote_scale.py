@@ -24,6 +24,7 @@ def by_year(growth):
     ("growth", "options"),
     [(0.05, {}), (-0.05, {"offset": "zero"}), (0.05, {"random_intercept": "g"})],
 )
+@pytest.mark.slow(but=["options0"])
 def test_a_scale_on_the_calendar_year_is_the_centred_model(growth, options):
     data = by_year(growth)
     near = jo.ordinal("y ~ x", data, scale="~ since", **options)
@@ -52,11 +53,12 @@ def test_a_remote_scale_can_hide_an_offset_that_does_not_belong():
 
 def near_and_far(data, **options):
     """The first has the year measured from the median, where the second's tests are made."""
-    data = data.assign(since=data.year - np.sort(data.year)[199])
+    data = data.assign(since=data.year - np.sort(data.year)[(len(data) - 1) // 2])
     return [jo.ordinal("y ~ x + z", data, scale=f"~ {z}", **options) for z in ("since", "year")]
 
 
 @pytest.mark.parametrize(("growth", "options"), [(0.05, {}), (-0.05, {"cluster": "g"})])
+@pytest.mark.slow(but=["options0"])
 def test_tests_do_not_depend_on_the_origin_of_the_year(growth, options):
     near, far = near_and_far(by_year(growth), **options)
     for result in [
@@ -94,6 +96,7 @@ def test_fits_on_the_year_are_pooled_as_centred_ones_are():
     assert_allclose(far.tidy().p_value, near.tidy().p_value, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_tiny_remote_random_intercept_is_not_taken_for_none():
     near, far = near_and_far(by_year(-0.05), random_intercept="g")
     assert far.glance().sd_lr_statistic == pytest.approx(near.glance().sd_lr_statistic)
@@ -108,3 +111,27 @@ def test_the_core_takes_thresholds_of_any_size():
     with jax.enable_x64(True):
         p = jo.core.probabilities(jo.core.Ordinal(4), far.params.to_numpy(), x)
     assert_allclose(p, far.predict(data), atol=1e-9)
+
+
+def test_replicates_that_are_extreme_or_lose_a_level_are_those_of_the_centred_model():
+    data = by_year(-0.1)[:150]
+    data.loc[data.index[data.y == 1][1:], "y"] = 2
+    near, far = (jo.bootstrap(fit, 60, seed=1) for fit in near_and_far(data))
+    assert (far.replicates.iloc[:, 2] < -0.15).any()
+    assert_allclose(far.replicates.iloc[:, 2], near.replicates.iloc[:, 2], atol=1e-5)
+    assert_allclose(far.tidy().p_value, near.tidy().p_value, rtol=2e-3)
+
+
+def test_corrections_and_replicate_weights_do_not_depend_on_the_origin(tmp_path):
+    data = by_year(-0.05).assign(few=lambda d: d.g.clip(upper=7))
+    near, far = near_and_far(data, cluster="few")
+    assert "Satterthwaite" in far.tidy().method[0]
+    far.save(tmp_path / "far.json")
+    assert_allclose(jo.load(tmp_path / "far.json").tidy().p_value, near.tidy().p_value, rtol=1e-5)
+    other = near_and_far(data.assign(x=data.x + 0.5 * np.cos(data.index)), cluster="few")
+    pooled = [jo.pool(pair).tidy().p_value for pair in zip((near, far), other, strict=True)]
+    assert_allclose(*pooled, rtol=1e-4)
+    left_out = {f"r{k}": (data.few != k) * 8 / 7 for k in range(8)}
+    design = jo.SurveyDesign(weights="one", replicate_weights=list(left_out), method="jk1")
+    near, far = near_and_far(data.assign(one=1.0, **left_out), design=design)
+    assert_allclose(far.tidy().p_value, near.tidy().p_value, rtol=1e-4)

@@ -114,6 +114,27 @@ class Inflated:
         return self.inner.independent() if self.inner else np.zeros((self.size, self.size))
 
 
+@dataclass(frozen=True, eq=False)
+class Restated:
+    """`inner`, for parameters that move as `forward @` its own."""
+
+    inner: Corrector
+    forward: np.ndarray
+
+    @property
+    def method(self) -> str:
+        return self.inner.method
+
+    def each(self, jacobian: np.ndarray) -> Correction:
+        return self.inner.each(jacobian @ self.forward)
+
+    def joint(self, jacobian: np.ndarray) -> JointCorrection | None:
+        return self.inner.joint(jacobian @ self.forward)
+
+    def independent(self) -> np.ndarray:
+        return np.asarray(self.forward @ self.inner.independent() @ self.forward.T)
+
+
 def record(corrector: Corrector, size: int) -> Recorded:
     each = corrector.each(np.eye(size))
     return Recorded(

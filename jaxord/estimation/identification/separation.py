@@ -168,6 +168,11 @@ def _unconverged(problem: Problem, solution: State) -> ConvergenceError:
         if problem.model.may_cross and not problem.model.needs_barrier
         else f"The data may be too sparse to estimate it. {_remedy(problem)}"
     )
+    if problem.model.spec.is_users:
+        cause = (
+            "Centre the predictors, give the family other starts, or see that its log_prob is "
+            f"smooth. {cause}"
+        )
     return ConvergenceError(
         f"The fit did not converge in {solution.iterations[0]} steps; {farthest!r} had moved "
         f"farthest. {far_columns(layout) or cause}"

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxord.data.files.writing import write_atomically
 from jaxord.data.formulas.allowlist import refuse_unlisted
 from jaxord.errors import DataError
-from jaxord.estimation.corrections.protocol import record
+from jaxord.estimation.corrections.protocol import Restated, record
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.estimators import ESTIMATORS
 from jaxord.estimation.model import Model
@@ -29,7 +31,10 @@ def save(fit: Estimate, path: str | os.PathLike[str]) -> None:
     model, spec = fit.model, fit.model.spec
     for factor in model.coding.factors:
         refuse_unlisted(factor.expression, "saved", factor.context)
-    corrector = record(fit.corrector, len(fit.params)) if fit.corrector else None
+    corrector, size = fit.corrector, len(fit.params)
+    if corrector and fit.centred_scale:  # what is kept is each tested value's own
+        corrector = Restated(corrector, fit.gradient(np.eye(size)))
+    corrector = record(corrector, size) if corrector else None
     naive = FullCovariance(fit.naive.matrix) if fit.naive and (fit.df or corrector) else None
     fit = replace(fit, uncertainty=replace(fit.uncertainty, corrector=corrector, naive=naive))
     fitted_by = model.estimator.penalty, model.latent.points if model.latent else 0
@@ -94,4 +99,8 @@ def _estimate(model: Model, results: dict[str, Any]) -> Estimate:
     if isinstance(uncertainty.covariance, BorderedCovariance):
         covariance = replace(uncertainty.covariance, report=model.layout.report)
         results["uncertainty"] = replace(uncertainty, covariance=covariance)
-    return Estimate(model=model, **results)
+    fit = Estimate(model=model, **results)
+    if not (fit.corrector and fit.centred_scale):
+        return fit
+    corrector = Restated(fit.corrector, fit.centred_scale.from_centres)
+    return replace(fit, uncertainty=replace(fit.uncertainty, corrector=corrector))

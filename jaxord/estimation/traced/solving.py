@@ -173,7 +173,7 @@ def solve(
     )
     stiffness += jnp.diag(1.0 * frozen.unused[0])
     free = _differentiable(live, free, strength, stiffness)
-    information = already(state.information.matrix[0], _information(live, free, strength))
+    information = already(state.information.dense()[0], _information(live, free, strength))
     params, vcov = live.params(free), _covariance(live, free, information + stiffness) / unit
     loglik = already(state.value[0], live.total(free, live.rows.model))
     if design.spec.is_linear:

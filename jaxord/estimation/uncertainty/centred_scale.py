@@ -35,6 +35,11 @@ class CentredScale:
         """That of `rows @` the parameters at the centres."""
         return rows - np.outer(rows @ (self.params * self.rescaled), self.shifts)
 
+    @property
+    def from_centres(self) -> np.ndarray:
+        """The parameters' Jacobian in their values at the centres, which undoes `gradient`."""
+        return np.eye(len(self.params)) + np.outer(self.params * self.rescaled, self.shifts)
+
     def moved(self, tangent: np.ndarray) -> np.ndarray:
         """The parameters for which the values at the centres are what `tangent` makes them."""
         shift = ((tangent - self.params) @ self.shifts)[..., None] * self.rescaled

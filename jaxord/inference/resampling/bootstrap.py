@@ -50,7 +50,7 @@ def bootstrap(
     strata: str | None,
     across_processes: bool,
 ) -> Estimate:
-    optimum = fit.rows("bootstrap")
+    optimum, restated = fit.rows("bootstrap").for_refits()
     count = checked_count("replicates", replicates)
     problem, members = optimum.problem, range(count)
     refuse_many_levels(fit.model, "The bootstrap")
@@ -71,13 +71,16 @@ def bootstrap(
         )
     seed = settled_seed(seed)
     problem, variation, how = (
-        _parametric(fit, seed, strata) if parametric else (problem, *_resampled(fit, seed, strata))
+        _parametric(fit, problem, seed, strata)
+        if parametric
+        else (problem, *_resampled(fit, seed, strata))
     )
     params, ends = np.zeros((2, count, len(fit.params)))
     for batch in solve_replicates(problem, optimum, members, variation, False):
         params[batch.members], ends[batch.members] = limits_of(problem, optimum, batch, variation)
     if len(members) < count:
         params, ends = processes.total((params, ends))
+    params = restated(params)
     solved = ~np.isnan(params).any(1)
     failed = int((~solved).sum())
     if solved.sum() < max(2, count / 2):
@@ -200,10 +203,11 @@ def _resampled(fit: Estimate, seed: int, strata: str | None) -> tuple[Variation,
     return scheme, how
 
 
-def _parametric(fit: Estimate, seed: int, strata: str | None) -> tuple[Problem, Variation, str]:
+def _parametric(
+    fit: Estimate, problem: Problem, seed: int, strata: str | None
+) -> tuple[Problem, Variation, str]:
     purpose = "bootstrap(parametric=True)"
     fit.require_rows_as_units(purpose)
-    problem = fit.rows(purpose).problem
     sample, levels = problem.sample, len(fit.model.levels)
     if problem.sampling is not None or strata is not None:
         raise fit.refuse(
@@ -216,7 +220,7 @@ def _parametric(fit: Estimate, seed: int, strata: str | None) -> tuple[Problem, 
     # Each row's count is split over the levels, so each row is needed once at every level.
     y = np.tile(np.arange(levels, dtype=np.int32), len(frame))
     table = frame_problem(
-        fit.model, frame.iloc[np.arange(len(frame)).repeat(levels)], y, problem.placement
+        problem.model, frame.iloc[np.arange(len(frame)).repeat(levels)], y, problem.placement
     )
     totals = np.round(sample.weights).astype(np.int64)
     shares = p / p.sum(1, keepdims=True)

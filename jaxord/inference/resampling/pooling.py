@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxord.errors import DataError
+from jaxord.estimation.corrections.protocol import Restated
 from jaxord.estimation.estimate import Estimate
 from jaxord.estimation.uncertainty.centred_scale import centred_scale
 from jaxord.estimation.uncertainty.covariance import FullCovariance, transformed
@@ -69,13 +70,16 @@ def pool(fits: Sequence[Estimate]) -> Estimate:
         transformed(fit.naive.matrix, to) for fit, to in zip(fits, maps, strict=True) if fit.naive
     ]
     complete = min(fit.df or fit.summary.nobs - fit.model.layout.size for fit in fits)
+    corrector = first.corrector
+    if corrector and first.centred_scale:
+        corrector = Restated(corrector, maps[0])
     how = f"pooled over {count} imputations by Rubin's rules"
     uncertainty = Imputations(
         covariance=FullCovariance(within + (1 + 1 / count) * between),
         description=f"{first.uncertainty.description}; {how}",
         df=complete,
         is_sampled=first.is_sampled,
-        corrector=first.corrector,
+        corrector=corrector,
         naive=FullCovariance(np.mean(naive, axis=0)) if len(naive) == count else None,
         within=within,
         between=between,
