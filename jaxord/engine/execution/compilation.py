@@ -22,6 +22,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     # The library is fast at matrix products, but slow at the short sums inside a row.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # On one thread, temporaries are better reused than kept apart for concurrency.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     # Higher levels compile for longer, and unroll some loops to their harm.
     "xla_backend_optimization_level": 1,
     "xla_cpu_prefer_vector_width": 512,
