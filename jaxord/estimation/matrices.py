@@ -190,8 +190,8 @@ def sample_matrices(
         return matrices
     fewest = _THIN_ROWS_PER_COLUMN * len(coding.columns)
     # A long factor's information costs little to form and much to solve, so rough fits save less.
-    strides = THIN_STRIDES if plan.arrangement is None else THIN_STRIDES[:1]
-    strides = tuple(stride for stride in strides if rows // stride >= fewest)
+    allowed = THIN_STRIDES if plan.arrangement is None else THIN_STRIDES[:1]
+    strides = [stride for stride in allowed if rows // stride >= fewest]
     if not strides:
         return matrices
     positions = _thinned(sample.y, levels, strides[0])
